@@ -1,0 +1,1 @@
+"""The packet pass and its measurements."""

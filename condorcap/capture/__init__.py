@@ -1,0 +1,1 @@
+"""Packet sources: files, a live interface, Wireshark."""

@@ -1,0 +1,1 @@
+"""Text, tables, plots, HTML and metrics. Formats, never computes."""

@@ -1,0 +1,1 @@
+"""Bytes in, typed events out. Nothing here does I/O or passes judgement."""
