@@ -1,0 +1,83 @@
+"""What the opening of a connection, or of a UDP message, says about its two ends."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from dissectors.cedar.classad import ClassAd
+from dissectors.cedar.commands import DC_AUTHENTICATE, command_name
+
+AUTHORIZED: Final = "authorized"
+RESUMED: Final = "resumed"  # the session was named; permission is checked later, silently
+DENIED: Final = "denied"
+UNKNOWN_COMMAND: Final = "unknown command"
+AUTHENTICATION_FAILED: Final = "authentication failed"
+SESSION_NOT_FOUND: Final = "session not found"
+VERDICT_ENCRYPTED: Final = "verdict encrypted"
+NOT_NEGOTIATED: Final = "not negotiated"
+
+
+class Session:
+    """Every fact is None until the wire gives it."""
+
+    __slots__ = (
+        "auth_command", "cipher", "client_address", "client_daemon", "client_name", "client_pid",
+        "client_version", "command", "encrypted", "id", "method", "methods_accepted",
+        "methods_offered", "methods_tried", "outcome", "outcome_frame", "resumed", "reversed",
+        "server_address", "server_version", "shared_port_id", "user",
+    )  # fmt: skip
+
+    def __init__(self) -> None:
+        self.command: int | None = None
+        self.auth_command: int | None = None  # what a bare DC_AUTHENTICATE makes a session for
+        self.id: str | None = None
+        self.resumed: bool | None = None
+        self.reversed = False  # CCB: the server dialled
+        self.shared_port_id: str | None = None
+        self.client_name: str | None = None  # as given to shared port
+        self.client_daemon: str | None = None
+        self.client_pid: int | None = None
+        self.client_address: str | None = None  # the client's own command socket, a sinful string
+        self.server_address: str | None = None  # the sinful string that the client meant to reach
+        self.client_version: str | None = None
+        self.server_version: str | None = None
+        self.methods_offered: str | None = None
+        self.methods_accepted: str | None = None
+        self.methods_tried: tuple[str, ...] = ()
+        self.method: str | None = None  # the one that succeeded
+        self.cipher: str | None = None
+        self.encrypted: bool | None = None
+        self.user: str | None = None
+        self.outcome: str | None = None
+        self.outcome_frame: int | None = None
+
+    @property
+    def command_name(self) -> str | None:
+        return None if self.command is None else command_name(self.command, self.client_version)
+
+    def read_request(self, ad: ClassAd) -> None:
+        """Takes in the ad that follows DC_AUTHENTICATE."""
+        self.command = ad.integer("Command")
+        if self.command == DC_AUTHENTICATE:
+            self.auth_command = ad.integer("AuthCommand")
+        self.resumed = ad.flag("UseSession") or (None if ad.partial else False)
+        self.client_address = ad.text("ServerCommandSock")
+        self.server_address = ad.text("ConnectSinful")
+        self.client_version = version_number(ad.text("RemoteVersion"))
+        self.client_daemon = ad.text("Subsystem") or self.client_daemon
+        self.client_pid = ad.integer("ServerPid")
+        if self.resumed:
+            self.id = ad.text("Sid")
+            self.cipher = first_cipher(ad)
+        else:
+            self.methods_offered = ad.text("AuthMethods")
+
+
+def version_number(banner: str | None) -> str | None:
+    """`23.9.6` from `$CondorVersion: 23.9.6 2024-08-08 ... $`."""
+    words = (banner or "").split(" ", 2)
+    return words[1] if len(words) > 1 else None
+
+
+def first_cipher(ad: ClassAd) -> str | None:
+    return (ad.text("CryptoMethods") or "").partition(",")[0].strip().upper() or None
