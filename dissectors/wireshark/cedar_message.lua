@@ -1,0 +1,180 @@
+-- What a CEDAR message holds: its command and its ClassAds. Positions count from 1.
+
+local M = {}
+
+local REVERSE_CONNECT, SHARED_PORT_CONNECT = 69, 75
+local AUTHENTICATE, INVALIDATE_KEY = 60010, 60014
+local FIRST_DAEMON_COMMAND = 400
+local ATTRIBUTE = "[%a_][%w_.]* ?="
+local AD = "\0\0\0\0\0[\0\1].." .. ATTRIBUTE
+local SECRET_MARKER = "ZKM"
+local REDACTED = "<redacted>"
+
+local SECRET_NAMES = {}
+for name in ([[capability childclaimids claimid claimidlist claimids cookie myproxypassword
+    pairedclaimid splitclaimid sshprivateclientkey token transferkey]]):gmatch("%a+") do
+    SECRET_NAMES[name] = true
+end
+
+M.command_names = {}
+
+-- A number with several rows takes its newest name, and of aliases the *_CLAIM one.
+function M.read_commands(path)
+    local best = {}
+    for line in io.lines(path) do
+        local number, name, major, minor = line:match("^(%d+),([%w_]+),[^,]*,%a(%d+)%p(%d+)")
+        if number then
+            number = tonumber(number)
+            local rank = major * 1000 + minor * 2 + (name:find("_CLAIM") and 1 or 0)
+            if rank > (best[number] or 0) then
+                best[number], M.command_names[number] = rank, name
+            end
+        end
+    end
+end
+
+function M.unsigned(bytes, at, size)
+    local value = 0
+    for i = at, at + size - 1 do
+        value = value * 256 + bytes:byte(i)
+    end
+    return value
+end
+
+local function first_int(bytes)
+    return bytes:find("^\0\0\0\0....") and M.unsigned(bytes, 5, 4) or nil
+end
+
+local function ad_at(bytes, at)
+    return bytes:find("^" .. AD, at) ~= nil
+end
+
+-- The ad whose count is at `start`: a {first, last} for each attribute, and where it stops.
+local function read_ad(bytes, start, limit)
+    local ad, at = { first = start }, start + 8
+    local left = math.min(M.unsigned(bytes, start + 5, 3), limit)
+    while left > 0 do
+        local nul = bytes:find("\0", at, true)
+        if not nul then
+            break
+        elseif bytes:find("^" .. ATTRIBUTE, at) then
+            ad[#ad + 1] = { first = at, last = nul - 1 }
+            at, left = nul + 1, left - 1
+        elseif bytes:sub(at, nul - 1) ~= SECRET_MARKER then
+            break
+        elseif bytes:find("^" .. ATTRIBUTE .. " ?[ -~]", nul + 1) then
+            at = nul + 1
+        else
+            -- An enciphered secret hides its length, and with it the start of the next name.
+            local resume = bytes:find("\0" .. ATTRIBUTE .. " ", nul + 1)
+            if not resume or bytes:sub(nul, resume):find(AD) then
+                break
+            end
+            at, left = resume + 1, left - 2
+        end
+    end
+    ad.last, ad.count = at - 1, M.unsigned(bytes, start + 5, 3)
+    return ad
+end
+
+-- Values carry no type tags, so ads are found by shape: a count, then `Name =`.
+function M.ads(bytes, attribute_limit)
+    local ads, start = {}, bytes:find(AD)
+    while start and attribute_limit > 0 do
+        local ad = read_ad(bytes, start, attribute_limit)
+        ads[#ads + 1] = ad
+        attribute_limit = attribute_limit - #ad - 1
+        start = bytes:find(AD, ad.last + 1)
+    end
+    return ads, start ~= nil
+end
+
+local function is_secret(name)
+    name = name:lower()
+    return SECRET_NAMES[name] or name:find("^_condor_priv")
+end
+
+-- `Name = value` without its secrets, whether known by name, in a nested ad too, or by shape.
+function M.redact(attribute)
+    for name in attribute:gmatch("%f[%w_]([%w_]+)%s*=%f[^=]%f[^=?!]") do
+        if is_secret(name) then
+            return attribute:match("^[%w_.]+") .. " = " .. REDACTED
+        end
+    end
+    attribute = attribute:gsub("#%[[^%]#]*%]%w+", "#" .. REDACTED)
+    return (attribute:gsub("(#%d+#%d+#)%w+", "%1" .. REDACTED))
+end
+
+local function handshake_ad(bytes, at)
+    local values = {}
+    for _, span in ipairs(read_ad(bytes, at, 1000)) do
+        local name, value = bytes:sub(span.first, span.last):match('^([%w_.]+) ?= *"?([^"]*)')
+        values[name:lower()] = value:upper()
+    end
+    return values
+end
+
+local function is_update(command)
+    local name = M.command_names[command] or ""
+    return name:find("^UPDATE_.*_AD") or name:find("^INVALIDATE_.*_ADS") or name:find("^MERGE_")
+end
+
+-- Whether a message with no known history opens with a command, and not with some other int.
+local function opens_with_command(bytes, number)
+    local name = M.command_names[number]
+    if not name then
+        return false
+    elseif number == SHARED_PORT_CONNECT or number == INVALIDATE_KEY then
+        return bytes:find("^[!-~]+[\0\n]", 9) and not bytes:find("^" .. ATTRIBUTE, 9)
+    elseif not ad_at(bytes, 9) then
+        return number >= FIRST_DAEMON_COMMAND and bytes:find("^<[%w[]", 9)
+    elseif is_update(number) then
+        -- The answer to a query also starts "1, ad", but ends with the int 0.
+        return bytes:find("UpdateSequenceNumber", 1, true) and bytes:sub(-8) ~= ("\0"):rep(8)
+    elseif name:find("^QUERY_") then
+        return bytes:find('Query["\0]')
+    end
+    return number == REVERSE_CONNECT or number >= FIRST_DAEMON_COMMAND
+end
+
+-- Whether the first bytes of a message are enough to call it CEDAR.
+function M.looks_like_cedar(bytes)
+    return ad_at(bytes, 1) or ad_at(bytes, 9) or opens_with_command(bytes, first_int(bytes))
+end
+
+local function has_old_cipher(ad)
+    return ad.cryptomethods ~= nil and not ad.cryptomethods:find("^AES")
+end
+
+-- Follows a connection through one whole message from `sender`; returns the message's command.
+function M.follow(connection, sender, bytes)
+    local number = first_int(bytes)
+    if number == AUTHENTICATE and ad_at(bytes, 9) then
+        local ad = handshake_ad(bytes, 9)
+        connection.command = tonumber((ad.command or ""):match("^%d%d?%d?%d?%d?%d?$") or "")
+        connection.client, connection.expects_command = sender, false
+        connection.expects_policy = ad.usesession ~= "YES"
+        connection.may_use_mac = not connection.expects_policy and has_old_cipher(ad)
+    elseif connection.expects_policy and sender ~= connection.client and ad_at(bytes, 1) then
+        local ad = handshake_ad(bytes, 1)
+        connection.expects_policy = false
+        connection.may_use_mac = ad.integrity == "YES" and has_old_cipher(ad)
+    elseif connection.expects_command and M.command_names[number]
+        or (not connection.command or number == SHARED_PORT_CONNECT)
+            and opens_with_command(bytes, number)
+        or sender == connection.client and is_update(connection.command)
+            and is_update(number) and ad_at(bytes, 9)
+    then
+        connection.expects_command = number == SHARED_PORT_CONNECT or number == REVERSE_CONNECT
+        if connection.expects_command then
+            connection.command = nil
+            return number
+        end
+        connection.command, connection.client = number, sender
+    else
+        connection.expects_command = false
+    end
+    return connection.command
+end
+
+return M
