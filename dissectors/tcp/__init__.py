@@ -1,0 +1,1 @@
+"""TCP reassembly and measurement, with no knowledge of what the streams carry."""
