@@ -1,0 +1,31 @@
+"""What is known about a capture as a whole."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+
+from dissectors.limits import Overruns
+
+
+class CaptureInfo:
+    """Kept current by the packet source as it reads."""
+
+    def __init__(self) -> None:
+        self.files: list[str] = []  # in the order they are read
+        self.packets = 0  # records, whether or not they could be decoded
+        self.start: int | None = None
+        self.end: int | None = None
+        self.dropped: int | None = None  # by the capturing host, where it says
+        self.clipped = 0  # records that the snap length cut
+        self.snap_length: int | None = None  # the length they were cut to
+        self.warnings: list[str] = []
+        self.overruns = Overruns()
+        self.breaks: list[tuple[int, int]] = []  # spans between files where one seems to be missing
+        self.first_frames: list[int] = []  # of each of `files` that has been reached
+
+    def locate(self, frame: int) -> tuple[str, int]:
+        """The file that holds a `Packet.frame`, and Wireshark's number for it there."""
+        index = bisect_right(self.first_frames, frame) - 1
+        if index < 0:  # a live capture
+            return (self.files[0] if self.files else ""), frame
+        return self.files[index], frame - self.first_frames[index] + 1
