@@ -1,4 +1,4 @@
-"""One TCP connection: its opening, its two directions, its silences and its end."""
+"""One TCP connection: finds each packet's place in the two streams."""
 
 from __future__ import annotations
 
@@ -6,88 +6,19 @@ from typing import Final
 
 from dissectors.packet import ACK, FIN, PSH, RST, SYN, Packet
 from dissectors.tcp.backlog import ReassemblyBudget
-from dissectors.tcp.consumer import (
-    ESTABLISHED,
-    FIN_SENT,
-    RESET,
-    SYN_ACK_SENT,
-    SYN_SENT,
-    ZERO_WINDOW,
-    StreamConsumer,
-)
+from dissectors.tcp.consumer import FIN_SENT, ZERO_WINDOW, StreamConsumer
 from dissectors.tcp.direction import Direction
-from dissectors.tcp.header import SEQUENCE_MASK, distance, maximum_segment_size
-from dissectors.tcp.numbering import BELIEVABLE_JUMP, UNKNOWN
+from dissectors.tcp.header import SEQUENCE_MASK, distance
+from dissectors.tcp.lifecycle import Lifecycle
+from dissectors.tcp.numbering import BELIEVABLE_JUMP, LARGEST_WINDOW, UNKNOWN
 
 __all__ = ["Direction", "ReassemblyBudget", "StreamConsumer", "TcpConnection"]
 
 _CONTROL: Final = SYN | FIN | RST | ACK
-_NOBODY: Final = -1
 
 
-class TcpConnection:
-    """Side 0 opened the connection or, where that was not seen, sent the first packet."""
-
-    __slots__ = (
-        "closed", "connect_time", "duplicates", "ended_by", "ended_frame", "ended_time",
-        "established", "first_frame", "handshake_rtt", "hosts", "last_frame", "last_syn_time",
-        "last_time", "longest_silence", "longest_silence_start", "longest_survived_silence",
-        "ports", "reset_by", "saw_opening", "sides", "start", "syn_ack_time", "syns", "waker",
-        "waking_offset", "waking_silence",
-    )  # fmt: skip
-
-    def __init__(self, first: Packet, consumer: StreamConsumer, shared: ReassemblyBudget) -> None:
-        self.hosts: tuple[str, str] = (first.source, first.destination)
-        self.ports: tuple[int, int] = (first.source_port, first.destination_port)
-        if first.flags & _CONTROL == SYN | ACK:
-            self.hosts = (first.destination, first.source)
-            self.ports = (first.destination_port, first.source_port)
-        self.sides = (Direction(0, consumer, shared), Direction(1, consumer, shared))
-        self.start = first.time
-        self.last_time = first.time
-        self.first_frame = first.frame
-        self.last_frame = first.frame
-        self.duplicates = 0
-        self.saw_opening = False
-        self.syns = 0
-        self.last_syn_time = 0
-        self.syn_ack_time = 0  # UNKNOWN once repeated, when no ACK can be timed against it
-        self.established = False
-        self.handshake_rtt: int | None = None  # latest SYN to the handshake's final ACK
-        self.connect_time: int | None = None  # first SYN to that ACK
-        self.closed = False
-        self.reset_by = _NOBODY
-        self.ended_by: int | None = None
-        self.ended_time: int | None = None
-        self.ended_frame: int | None = None
-        self.longest_silence = 0
-        self.longest_silence_start = first.time
-        self.longest_survived_silence = 0
-        self.waker = _NOBODY  # broke `waking_silence`, and awaits an ACK for `waking_offset`
-        self.waking_silence = 0
-        self.waking_offset = 0
-
-    @property
-    def ending(self) -> str:
-        if not self.established and self.syns > 0 and self.syn_ack_time == 0:
-            return "refused" if self.reset_by == 1 else "unanswered"
-        if self.reset_by != _NOBODY:
-            return "reset"
-        if self.closed:
-            return "closed"
-        return "open" if self.ended_by is None else "half closed"
-
-    def is_reused_by(self, packet: Packet) -> bool:
-        """Whether the packet opens a new connection between the same endpoints."""
-        if packet.flags & (SYN | RST) != SYN or packet.duplicate:
-            return False
-        opener = packet.source_port == self.ports[0] and packet.source == self.hosts[0]
-        numbering = (self.sides[0] if opener else self.sides[1]).numbering
-        if numbering.origin == UNKNOWN:
-            return self.established and not self.saw_opening and not packet.flags & ACK
-        if numbering.origin != (packet.seq + 1) & SEQUENCE_MASK:
-            return True
-        return self.closed and self.established and not packet.flags & ACK
+class TcpConnection(Lifecycle):
+    __slots__ = ()
 
     def packet(self, side: int, packet: Packet) -> None:
         if side == 0:
@@ -117,6 +48,7 @@ class TcpConnection:
             and self.established
             and not receiver.window_closed
         ):
+            numbering.agreeing = 0
             self._acknowledgement(sender, receiver, packet)
             if packet.length > 0:
                 sender.next_segment(packet, silence)
@@ -145,75 +77,6 @@ class TcpConnection:
         for direction in self.sides:
             direction.ignore_payload()
 
-    def _note_silence(self, sender: Direction, packet: Packet, silence: int) -> None:
-        if silence > self.longest_silence:
-            self.longest_silence = silence
-            self.longest_silence_start = packet.time - silence
-        if silence > self.waking_silence and self.established:
-            self.waker = sender.side
-            self.waking_silence = silence
-            self.waking_offset = sender.acked + (1 if packet.length > 1 else 0)
-
-    def _syn(self, sender: Direction, receiver: Direction, packet: Packet) -> None:
-        sender.mss = maximum_segment_size(packet.options)
-        self._open(sender, packet.seq + 1)
-        if packet.flags & ACK:
-            if self.syn_ack_time == 0 and self.syns == 1 and sender.side == 1:
-                receiver.handshake_rtt = max(packet.time - self.last_syn_time, 0)
-            self.syn_ack_time = packet.time if self.syn_ack_time == 0 else UNKNOWN
-            self._open(receiver, packet.ack)
-            sender.consumer.event(SYN_ACK_SENT, sender.side, packet)
-        else:
-            self.syns += 1
-            self.last_syn_time = packet.time
-            sender.consumer.event(SYN_SENT, sender.side, packet)
-        if packet.length > 0 and sender.sent == 0:  # TCP Fast Open
-            sender.next_segment(packet, 0)
-
-    def _open(self, direction: Direction, first_byte: int) -> None:
-        numbering = direction.numbering
-        if not numbering.anchored:
-            numbering.origin = first_byte & SEQUENCE_MASK
-            numbering.anchored = numbering.from_syn = True
-            self.saw_opening = self.saw_opening or not self.established
-
-    def _establish(self, sender: Direction, receiver: Direction, packet: Packet) -> None:
-        """Whoever sends an ACK has heard from the other end."""
-        self.established = True
-        if not self.saw_opening:
-            return
-        self._open(receiver, packet.ack)
-        self._open(sender, packet.seq)
-        if sender.side == 0 and packet.ack == receiver.numbering.origin:
-            if self.syns > 0 and packet.time >= self.last_syn_time:
-                self.handshake_rtt = packet.time - self.last_syn_time
-                self.connect_time = max(packet.time - self.start, self.handshake_rtt)
-            if 0 < self.syn_ack_time <= packet.time:
-                receiver.handshake_rtt = packet.time - self.syn_ack_time
-        sender.consumer.event(ESTABLISHED, sender.side, packet)
-
-    def _reset(self, sender: Direction, receiver: Direction, packet: Packet) -> None:
-        numbering = sender.numbering
-        if numbering.anchored and self.established:
-            start = numbering.offset(packet.seq, sender.sent)
-            highest = max(sender.sent, sender.acked)
-            if not sender.acked - BELIEVABLE_JUMP <= start <= highest + BELIEVABLE_JUMP:
-                return
-        sender.last_time = packet.time
-        receiver.skip_acknowledged()
-        sender.skip_acknowledged()
-        if not self.closed:
-            self.closed = True
-            self.reset_by = sender.side
-            self._end(sender, packet)
-        sender.consumer.event(RESET, sender.side, packet)
-
-    def _end(self, sender: Direction, packet: Packet) -> None:
-        if self.ended_by is None:
-            self.ended_by = sender.side
-            self.ended_time = packet.time
-            self.ended_frame = packet.frame
-
     def _locate(self, sender: Direction, receiver: Direction, packet: Packet, silence: int) -> None:
         """Find the place in its stream of a segment that is not simply the next one."""
         numbering = sender.numbering
@@ -222,11 +85,13 @@ class TcpConnection:
         start = numbering.offset(packet.seq, sender.sent)
         if start < -1 and numbering.from_syn:
             return
-        if start > max(sender.sent, sender.acked) + BELIEVABLE_JUMP:
-            earlier = numbering.confirmed_by(packet)
+        jump = start - max(sender.sent, sender.acked)
+        if jump > BELIEVABLE_JUMP:
+            earlier = numbering.confirmed_by(packet, jump)
             if earlier is None:
                 return
             self._segment(sender, receiver, earlier, 0)
+        numbering.agreeing = 0
         self._segment(sender, receiver, packet, silence)
 
     def _join(self, sender: Direction, receiver: Direction, packet: Packet, silence: int) -> bool:
@@ -246,7 +111,7 @@ class TcpConnection:
         if packet.flags & ACK:
             self._acknowledgement(sender, receiver, packet)
         if behind or lone_byte:
-            sender.keep_alive(packet, silence)
+            sender.keep_alive(packet, silence, receiver)
         return False
 
     def _segment(
@@ -261,12 +126,7 @@ class TcpConnection:
             # The first segment seen may have been a retransmission from well behind.
             sender.predates_capture = max(sender.predates_capture, start)
         sender.any_segment(start, packet, silence, receiver, self.handshake_rtt)
-        if packet.flags & FIN and sender.fin_time is None:
-            sender.fin_time = packet.time
-            sender.fin_offset = start + packet.length
-            if 0 <= sender.fin_offset < sender.acked:
-                sender.acked = sender.fin_offset
-                sender.fin_acked = True
+        if packet.flags & FIN and sender.accept_fin(start + packet.length, packet):
             self.closed = self.closed or receiver.fin_time is not None
             self._end(sender, packet)
             sender.consumer.event(FIN_SENT, sender.side, packet)
@@ -286,30 +146,31 @@ class TcpConnection:
             receiver.unanswered = None
         else:
             offset = numbering.offset(packet.ack, receiver.sent)
-            if offset > receiver.sent and not self._unseen_bytes(sender, receiver, packet, offset):
+            if offset <= receiver.sent:
+                numbering.doubted_ack = UNKNOWN
+            elif not self._unseen_bytes(sender, receiver, packet, offset):
                 return
             if offset == receiver.acked < receiver.sent and packet.length == 0:
                 receiver.note_duplicate_ack(packet)
             receiver.acknowledge(offset, packet)
             if receiver.acked > receiver.delivered and (packet.length > 0 or packet.flags & FIN):
                 receiver.skip_acknowledged()
-        if self.waker == receiver.side and receiver.acked >= self.waking_offset:
-            self.longest_survived_silence = self.waking_silence
-            self.waker = _NOBODY
+        if self.waker == receiver.side:
+            self._note_answer(receiver)
 
     def _unseen_bytes(
         self, sender: Direction, receiver: Direction, packet: Packet, offset: int
     ) -> bool:
         """Whether to believe an ACK for more than `receiver` was seen to send."""
         numbering = receiver.numbering
-        if not numbering.believes_ack(packet.ack, offset - max(receiver.sent, receiver.acked)):
-            return False
-        if not numbering.from_syn and receiver.data_segments == 1 and receiver.acked == 0:
-            receiver.predates_capture = max(receiver.predates_capture, offset)
         doubted = numbering.doubted
         if doubted is not None:
             start = numbering.offset(doubted.seq, receiver.sent)
-            if receiver.sent <= start < offset:
+            if receiver.sent <= start < offset <= start + LARGEST_WINDOW:
                 numbering.doubted = None
                 self._segment(receiver, sender, doubted, 0)
+        if not numbering.believes_ack(packet, offset - max(receiver.sent, receiver.acked)):
+            return False
+        if not numbering.from_syn and receiver.data_segments == 1 and receiver.acked == 0:
+            receiver.predates_capture = max(receiver.predates_capture, offset)
         return True

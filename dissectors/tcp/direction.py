@@ -164,6 +164,17 @@ class Direction(Stream):
             repairs = self._repairs()
         repairs.acknowledged(before, offset, packet)
 
+    def accept_fin(self, offset: int, packet: Packet) -> bool:
+        """False for a repeat, and for a stray one with data already seen beyond it."""
+        if self.fin_time is not None or offset < max(self.sent - 1, 0):
+            return False
+        self.fin_time = packet.time
+        self.fin_offset = offset
+        if offset < self.acked:
+            self.acked = offset
+            self.fin_acked = True
+        return True
+
     def note_duplicate_ack(self, packet: Packet) -> None:
         self._repairs().complaint_time = packet.time
 
@@ -178,23 +189,24 @@ class Direction(Stream):
             return True
         if start != end - 1 or (packet.length == 1 and self.acked < self.sent and receiver.packets):
             return False
-        self.keep_alive(packet, silence)
+        self.keep_alive(packet, silence, receiver)
         return True
 
-    def keep_alive(self, packet: Packet, silence: int) -> None:
+    def keep_alive(self, packet: Packet, silence: int, receiver: Direction) -> None:
         self.keepalives += 1
         stuck = self.unanswered
         if stuck is None:
             stuck = self.unanswered = Stuck(packet.time, packet.frame, 0, silence)
             stuck.keepalive = True
-        elif stuck.keepalive:
+        elif stuck.keepalive and not self._one_sided(receiver):
             stuck.attempts += 1
             stuck.last_time = packet.time
         self.consumer.event(KEEP_ALIVE, self.side, packet)
 
     def _bare_fin(self, start: int, packet: Packet, silence: int, receiver: Direction) -> None:
         if self.fin_time is None:
-            self._flight().add(start + 1, packet, silence)
+            if start == self.sent:
+                self._flight().add(start + 1, packet, silence)
             return
         self._flight().ambiguous = self.sent + 1
         if not self.fin_acked and self.acked >= start:
@@ -224,6 +236,8 @@ class Direction(Stream):
         self.consumer.event(RETRANSMISSION, self.side, packet)
 
     def _another_attempt(self, packet: Packet, silence: int, receiver: Direction) -> None:
+        if self._one_sided(receiver):
+            return
         stuck = self.unanswered
         if stuck is None or stuck.keepalive:
             first = self._flight().oldest
@@ -238,6 +252,10 @@ class Direction(Stream):
         stuck.attempts += 1
         stuck.last_time = packet.time
         stuck.size = packet.length  # as on the wire, where the first copy was still offloaded
+
+    def _one_sided(self, receiver: Direction) -> bool:
+        """The handshake was completed, so the receiver's packets bypass the capture."""
+        return self.numbering.from_syn and receiver.packets == 0
 
     def _flight(self) -> Flight:
         flight = self.flight
