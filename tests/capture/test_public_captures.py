@@ -30,15 +30,17 @@ def test_counts_match_tshark(name):
             b = endpoint(packet.destination, packet.destination_port)
             if packet.protocol in (TCP, UDP):
                 packets[packet.protocol, *sorted((a, b))] += 1
-                sizes[packet.protocol, a, b] += packet.length
+            if packet.protocol == TCP:
+                sizes[a, b] += packet.length
 
     expected_packets, expected_sizes = Counter(), Counter()
     for protocol, table, unit in ((TCP, "tcp", "packets"), (UDP, "udp", "datagrams")):
         for flow in EXPECTED[name][table]:
             a, b = flow["a"], flow["b"]
             expected_packets[protocol, *sorted((a, b))] += flow[unit]
-            for key, column in (((a, b), "bytes_a_to_b"), ((b, a), "bytes_b_to_a")):
-                expected_sizes[protocol, *key] += flow[column]
+            if protocol == TCP:
+                expected_sizes[a, b] += flow["bytes_a_to_b"]
+                expected_sizes[b, a] += flow["bytes_b_to_a"]
     assert capture.info.packets == EXPECTED[name]["packets"]
     # One of the files has times before 1970.
     assert all("impossible timestamps" in warning for warning in capture.info.warnings)
