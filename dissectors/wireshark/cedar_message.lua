@@ -8,13 +8,13 @@ local FIRST_DAEMON_COMMAND = 400
 local ATTRIBUTE = "[%a_][%w_.]* ?="
 local AD = "\0\0\0\0\0[\0\1].." .. ATTRIBUTE
 local SECRET_MARKER = "ZKM"
-local REDACTED = "<redacted>"
-
-local SECRET_NAMES = {}
-for name in ([[capability childclaimids claimid claimidlist claimids cookie myproxypassword
-    pairedclaimid splitclaimid sshprivateclientkey token transferkey]]):gmatch("%a+") do
-    SECRET_NAMES[name] = true
-end
+local REDACTED = "[redacted]"
+local SECRET_NAMES = {
+    "claimids?$", "claimidlist$", "capability$", "^_condor_priv", "^transferkey$",
+    "^sshprivateclientkey$", "^myproxypassword$", "^token$", "^cookie$",
+}
+-- A GPU's compute capability is a small number, and common in slot ads.
+local HARMLESS_VALUES = { '^""', "^{ *}", "^undefined", "^%d%d?%d?%f[^%w]" }
 
 M.command_names = {}
 
@@ -89,20 +89,27 @@ function M.ads(bytes, attribute_limit)
     return ads, start ~= nil
 end
 
-local function is_secret(name)
-    name = name:lower()
-    return SECRET_NAMES[name] or name:find("^_condor_priv")
+local function matches_any(patterns, text, at)
+    for _, pattern in ipairs(patterns) do
+        if text:find(pattern, at) then
+            return true
+        end
+    end
+    return false
 end
 
 -- `Name = value` without its secrets, whether known by name, in a nested ad too, or by shape.
 function M.redact(attribute)
-    for name in attribute:gmatch("%f[%w_]([%w_]+)%s*=%f[^=]%f[^=?!]") do
-        if is_secret(name) then
-            return attribute:match("^[%w_.]+") .. " = " .. REDACTED
+    local lowered = attribute:lower()
+    for name, value_at in lowered:gmatch("%f[%w_]([%w_]+) *=%f[^=?!] *()") do
+        if matches_any(SECRET_NAMES, name) and not name:find("^public")
+            and not matches_any(HARMLESS_VALUES, lowered, value_at)
+        then
+            return ('%s = "%s"'):format(attribute:match("^[%w_.]+"), REDACTED)
         end
     end
-    attribute = attribute:gsub("#%[[^%]#]*%]%w+", "#" .. REDACTED)
-    return (attribute:gsub("(#%d+#%d+#)%w+", "%1" .. REDACTED))
+    return (attribute:gsub("#%[[^%]#]*%]%w+", "#..."):gsub("(>#%d+#%d+#)%w+", "%1...")
+        :gsub("%f[%w_-]eyJ[%w_-]+%.[%w_.-]+", REDACTED))
 end
 
 local function handshake_ad(bytes, at)
