@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from dissectors.cedar.ciphers import Keyring
 from dissectors.cedar.classad import ClassAd, salvage
-from dissectors.cedar.values import Malformed, Reader, TooManyAttributes
+from dissectors.cedar.context import Context
+from dissectors.cedar.values import Malformed, Reader
 
 # Whose turn it is once a message has been sent.
 NOBODY: Final = 0  # silence is normal, or we cannot tell
@@ -22,14 +22,44 @@ Decoder = Callable[[Reader, Fields], None]
 
 class Message:
     __slots__ = (
-        "_fields", "_undecoded", "answers", "body", "command", "command_name", "damaged",
-        "decoder", "decrypted", "encrypted", "frame", "frame_sizes", "from_client", "handshake",
-        "inferred", "keyring", "last_frame", "last_time", "name", "offset", "oversized_ad",
-        "payload", "pieces", "queued", "raw", "raw_follows", "side", "size", "skipped", "time",
-        "turn", "wire_size",
+        "_fields",
+        "_undecoded",
+        "answers",
+        "body",
+        "command",
+        "command_name",
+        "context",
+        "damaged",
+        "decoder",
+        "decrypted",
+        "encrypted",
+        "frame",
+        "frame_sizes",
+        "from_client",
+        "handshake",
+        "inferred",
+        "last_frame",
+        "last_time",
+        "misframed",
+        "name",
+        "offset",
+        "oversized",
+        "payload",
+        "pieces",
+        "queued",
+        "raw",
+        "raw_follows",
+        "side",
+        "size",
+        "skipped",
+        "time",
+        "truncated",
+        "turn",
+        "unfinished",
+        "wire_size",
     )  # fmt: skip
 
-    def __init__(self, side: int, time: int, frame: int, offset: int) -> None:
+    def __init__(self, context: Context, side: int, time: int, frame: int, offset: int) -> None:
         self.side = side  # of the TCP connection; 0 on UDP
         self.from_client = True
         self.time = time
@@ -44,11 +74,15 @@ class Message:
         self.pieces: list[bytes] | None = None  # what survives after that hole
         self.body = 0  # where the fields start in `payload`
         self.damaged = False  # bytes are missing
+        self.unfinished = False  # damaged because the stream ended first
+        self.truncated = False  # damaged because we would hold no more of it
+        self.misframed = False  # damaged because a frame header made no sense
+        self.oversized = False  # that header claimed more than any receiver accepts
         self.inferred = False  # framing was found by search, so messages before may be missing
         self.raw = False  # file contents sent between frames
         self.encrypted = False  # and not opened
         self.decrypted = False
-        self.keyring: Keyring | None = None
+        self.context = context
         self.handshake = False  # routing and security, ahead of the command's own messages
         self.command: int | None = None
         self.command_name: str | None = None
@@ -64,10 +98,9 @@ class Message:
         self._fields: Fields | None = None
         self._undecoded = 0
         self.skipped = False
-        self.oversized_ad = False
 
     def reader(self) -> Reader:
-        return Reader(self.payload, self.body, self.decrypted, self.keyring)
+        return Reader(self.payload, self.body, self.decrypted, self.context)
 
     def describe(self, name: str, decoder: Decoder | None = None, turn: int = NOBODY) -> None:
         """Names the message. The decoder runs only if someone asks for the fields."""
@@ -89,9 +122,8 @@ class Message:
         if self.decoder is not None and self.payload:
             try:
                 self.decoder(reader, fields)
-            except Malformed as error:
+            except Malformed:
                 self.skipped = True
-                self.oversized_ad = isinstance(error, TooManyAttributes)
         self.skipped = self.skipped or reader.partial
         self._undecoded = reader.remaining
         if self.pieces:

@@ -15,6 +15,7 @@ AUTHENTICATION_FAILED: Final = "authentication failed"
 SESSION_NOT_FOUND: Final = "session not found"
 VERDICT_ENCRYPTED: Final = "verdict encrypted"
 NOT_NEGOTIATED: Final = "not negotiated"
+REFUSALS: Final = frozenset({DENIED, UNKNOWN_COMMAND, AUTHENTICATION_FAILED, SESSION_NOT_FOUND})
 
 
 class Session:

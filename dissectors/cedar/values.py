@@ -7,8 +7,9 @@ import re
 from typing import Final
 
 from dissectors import limits
-from dissectors.cedar.ciphers import CfbKey, Keyring
+from dissectors.cedar.ciphers import CfbKey
 from dissectors.cedar.classad import ClassAd, to_text
+from dissectors.cedar.context import Context
 from dissectors.cedar.secrets import Secret
 
 INTEGER_SIZE: Final = 8
@@ -59,15 +60,15 @@ def holds_attributes(data: bytes) -> bool:
 
 
 class Reader:
-    __slots__ = ("_data", "_key", "_keyring", "_prefixed", "_secrets", "partial", "position")
+    __slots__ = ("_context", "_data", "_key", "_prefixed", "_secrets", "partial", "position")
 
     def __init__(
-        self, data: bytes, position: int = 0, prefixed: bool = False, keyring: Keyring | None = None
+        self, data: bytes, position: int = 0, prefixed: bool = False, context: Context | None = None
     ) -> None:
         """`prefixed` is for deciphered messages, whose strings follow their length."""
         self._data = data
         self._prefixed = prefixed
-        self._keyring = keyring
+        self._context = context
         self._key: CfbKey | None = None
         self._secrets = b""  # the secrets of a clear message form one cipher stream
         self.position = position
@@ -135,8 +136,9 @@ class Reader:
         data, start = self._data, self.position
         if self._prefixed or _CLEAR_SECRET.match(data, start):
             return self._string()
-        if self._key is None and self._keyring is not None:
-            self._key = self._keyring.cfb_key(data[start : start + INTEGER_SIZE])
+        keyring = self._context.keyring if self._context else None
+        if self._key is None and keyring is not None:
+            self._key = keyring.cfb_key(data[start : start + INTEGER_SIZE])
         if self._key is None:
             return None
         size = int.from_bytes(self._decipher(self._key, INTEGER_SIZE))
@@ -173,7 +175,9 @@ class Reader:
             raise Malformed
         count = self.integer()
         if count > limits.AD_ATTRIBUTES:
-            raise TooManyAttributes
+            if self._context is not None:
+                self._context.overruns.count("attributes per ad")
+            raise Malformed
         entries: list[bytes] = []
         was_partial, self.partial = self.partial, False
         try:
@@ -207,7 +211,3 @@ class Reader:
                 # Nothing shows where the ciphertext ends and this attribute's name begins.
                 self._string()
                 count -= 1
-
-
-class TooManyAttributes(Malformed):
-    """An ad is past the limit."""

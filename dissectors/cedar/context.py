@@ -1,0 +1,14 @@
+"""What all the decoders of one capture share."""
+
+from __future__ import annotations
+
+from dissectors.cedar.ciphers import Keyring
+from dissectors.limits import Overruns
+
+
+class Context:
+    def __init__(self, overruns: Overruns, keyring: Keyring | None = None) -> None:
+        self.overruns = overruns
+        self.keyring = keyring
+        self.stream_bytes = 0  # held in unfinished TCP messages and in searches for a frame
+        self.datagram_bytes = 0  # held in unfinished UDP messages

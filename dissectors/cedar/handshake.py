@@ -1,0 +1,220 @@
+"""The opening of a connection: shared port, CCB's reverse connect and the security handshake."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from dissectors.cedar import session as outcomes
+from dissectors.cedar.classad import ClassAd
+from dissectors.cedar.commands import (
+    CCB_REVERSE_CONNECT,
+    DC_AUTHENTICATE,
+    SHARED_PORT_CONNECT,
+    command_name,
+)
+from dissectors.cedar.layout import layout
+from dissectors.cedar.message import NOBODY, PEER, SENDER, Message
+from dissectors.cedar.session import Session, first_cipher, version_number
+from dissectors.cedar.values import INTEGER_SIZE, holds_attributes, small_integer
+
+METHODS: Final = {
+    2: "CLAIMTOBE", 4: "FS", 8: "FS_REMOTE", 16: "NTSSPI", 32: "GSI", 64: "KERBEROS",
+    128: "ANONYMOUS", 256: "SSL", 512: "PASSWORD", 1024: "MUNGE", 2048: "TOKEN", 4096: "SCITOKENS",
+}  # fmt: skip
+_ANONYMOUS: Final = 128
+_USES_TLS: Final = 256 | 4096
+
+_RETURN_CODES: Final = {
+    "DENIED": outcomes.DENIED,
+    "CMD_NOT_FOUND": outcomes.UNKNOWN_COMMAND,
+    "SID_NOT_FOUND": outcomes.SESSION_NOT_FOUND,
+}
+
+# What is expected next.
+_OPENING: Final = 0
+_RESUME_REPLY: Final = 1
+_POLICY: Final = 2
+_METHOD_OFFER: Final = 3
+_METHOD_CHOICE: Final = 4
+_METHOD_MESSAGE: Final = 5
+_VERDICT: Final = 6
+_DONE: Final = 7
+
+_AD: Final = layout("ad:ad")
+_SHARED_PORT: Final = layout("target:str client:str deadline:int extra_count:int extra:opaque?")
+_OFFER: Final = layout("methods:int")
+_CHOICE: Final = layout("method:int")
+_CREDENTIALS: Final = layout("length:opaque")
+_NO_AD: Final = ClassAd(b"", True)
+
+
+def opens_connection(message: Message) -> bool:
+    first = small_integer(message.payload, 0)
+    return first in (DC_AUTHENTICATE, SHARED_PORT_CONNECT, CCB_REVERSE_CONNECT)
+
+
+def is_policy(message: Message) -> bool:
+    return b'Enact = "YES"\0' in message.payload and message.reader().at_ad()
+
+
+class Handshake:
+    """Authentication methods are not modelled: their end shows in the messages that follow."""
+
+    __slots__ = ("_client_spoke", "_method", "_offer", "_state", "done", "may_sign", "session")
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.done = False
+        self.may_sign = False  # frames may carry a MAC once the keys are agreed
+        self._state = _OPENING
+        self._offer = 0
+        self._method = 0
+        self._client_spoke = False
+
+    @property
+    def at_opening(self) -> bool:
+        return self._state == _OPENING
+
+    def in_clear(self, message: Message) -> bool:
+        """Whether the message comes before any point at which encryption could start."""
+        return self._state == _OPENING or (self._state <= _POLICY and not message.from_client)
+
+    def take(self, message: Message) -> bool:
+        """Describes the message if it belongs to the handshake; if not, the handshake is over."""
+        state = self._state
+        if state == _OPENING and message.from_client:
+            taken = self._opening(message)
+        elif message.from_client:
+            taken = self._from_client(message)
+        elif state == _POLICY or (state == _OPENING and is_policy(message)):
+            taken = self._policy(message)
+        elif state == _OPENING:
+            taken = False
+        elif state in (_RESUME_REPLY, _VERDICT) or _is_verdict(message):
+            taken = self._verdict(message)
+        else:
+            taken = self._from_server(message)
+        message.handshake = taken
+        self.done = not taken or self._state == _DONE
+        return taken
+
+    def _opening(self, message: Message) -> bool:
+        session = self.session
+        number = small_integer(message.payload, 0)
+        if number is None or number < 0 or message.reader().at_ad():
+            return False
+        message.body = INTEGER_SIZE
+        if number == SHARED_PORT_CONNECT:
+            message.describe("SHARED_PORT_CONNECT", _SHARED_PORT, SENDER)
+            session.shared_port_id = message.text("target")
+            session.client_name = message.text("client")
+            session.client_daemon = (session.client_name or "").partition(" ")[0] or None
+        elif number == CCB_REVERSE_CONNECT:
+            message.describe("CCB_REVERSE_CONNECT", _AD, PEER)
+            session.reversed = True
+            session.shared_port_id = session.client_name = session.client_daemon = None
+        elif number == DC_AUTHENTICATE:
+            self._request(message)
+            return True
+        else:
+            session.command, session.encrypted = number, False
+            session.outcome = outcomes.NOT_NEGOTIATED
+            return False
+        message.command, message.command_name = number, command_name(number)
+        return True
+
+    def _request(self, message: Message) -> None:
+        session = self.session
+        message.describe("DC_AUTHENTICATE", _AD, PEER)
+        ad = message.ad("ad") or _NO_AD
+        session.read_request(ad)
+        if session.resumed:
+            session.outcome, session.outcome_frame = outcomes.RESUMED, message.frame
+            session.encrypted = True if session.cipher == "AES" else None
+            self.may_sign = session.cipher != "AES" and (ad.partial or session.cipher is not None)
+            self._state = _RESUME_REPLY if ad.flag("ResumeResponse") else _DONE
+        else:
+            self._state = _DONE if ad.flag("Enact") else _POLICY
+        if self._state == _DONE:
+            message.turn = NOBODY
+
+    def _policy(self, message: Message) -> bool:
+        message.describe("security policy", _AD)
+        ad = message.ad("ad") or _NO_AD
+        if ad.expression("ReturnCode") is not None and ad.expression("Enact") is None:
+            return self._verdict(message)  # the request was cut before it said UseSession
+        session = self.session
+        session.server_version = version_number(ad.text("RemoteVersion"))
+        session.methods_accepted = ad.text("AuthMethodsList")
+        session.cipher = first_cipher(ad)
+        self.may_sign = session.cipher != "AES" and ad.flag("Integrity") is not False
+        authenticates = ad.flag("Authentication")
+        self._state = _VERDICT if authenticates is False else _METHOD_OFFER
+        if authenticates is not None:
+            message.turn = PEER if authenticates else SENDER
+        return True
+
+    def _from_client(self, message: Message) -> bool:
+        state = self._state
+        if state in (_RESUME_REPLY, _VERDICT) or _is_verdict(message):
+            return False  # the command has begun, so the capture missed the server's last words
+        number = _lone_integer(message)
+        # A retry offers the methods that are left. A method's own first message can look the same.
+        retry = (self._client_spoke or self._method == _ANONYMOUS) and (
+            number is not None and (number & ~(self._offer & ~self._method)) == 0
+        )
+        if number is not None and (state < _METHOD_MESSAGE or retry):
+            message.describe("methods offered", _OFFER, PEER)
+            self._offer, self._state = number, _METHOD_CHOICE
+        else:
+            message.describe("authentication", _CREDENTIALS, PEER)
+            self._client_spoke = True
+        return True
+
+    def _from_server(self, message: Message) -> bool:
+        number = _lone_integer(message)
+        if self._state == _METHOD_MESSAGE or number is None:
+            succeeded = number == 0 and not self._method & _USES_TLS
+            message.describe("authentication", _CREDENTIALS, SENDER if succeeded else NOBODY)
+            self._state = _METHOD_MESSAGE
+            return True
+        message.describe("method chosen", _CHOICE)
+        session = self.session
+        self._method, self._client_spoke, self._state = number, False, _METHOD_MESSAGE
+        if number == 0:
+            session.outcome, session.outcome_frame = outcomes.AUTHENTICATION_FAILED, message.frame
+        elif len(session.methods_tried) < len(METHODS):
+            session.methods_tried = (*session.methods_tried, METHODS.get(number, str(number)))
+        return True
+
+    def _verdict(self, message: Message) -> bool:
+        session = self.session
+        resumed = self._state == _RESUME_REPLY or self._state == _POLICY
+        self._state = _DONE
+        message.describe("session resumed" if resumed else "security verdict", _AD)
+        ad = message.ad("ad") or _NO_AD
+        refusal = _RETURN_CODES.get(ad.text("ReturnCode") or "")
+        session.outcome_frame = message.frame
+        if resumed:
+            session.server_version = version_number(ad.text("RemoteVersion"))
+            session.outcome = refusal or outcomes.RESUMED
+            return True
+        session.id, session.user = ad.text("Sid"), ad.text("User")
+        if self._method and session.methods_tried:
+            session.method = session.methods_tried[-1]
+        if message.encrypted:
+            session.outcome = outcomes.VERDICT_ENCRYPTED
+        else:
+            session.outcome = refusal or (None if ad.partial else outcomes.AUTHORIZED)
+        if message.payload or message.encrypted:
+            session.encrypted = message.encrypted or message.decrypted
+        return True
+
+
+def _lone_integer(message: Message) -> int | None:
+    return small_integer(message.payload, 0) if message.size == INTEGER_SIZE else None
+
+
+def _is_verdict(message: Message) -> bool:
+    """No method's message is enciphered or holds an ad."""
+    return message.encrypted or message.decrypted or holds_attributes(message.payload)
