@@ -96,13 +96,8 @@ class PacketDecoder:
             wire_end = start + length
             if wire_end < end:
                 end = wire_end
-        packet = Packet(
-            time,
-            frame,
-            data[start + 9],
-            self._addresses.ipv4(_u32(data, start + 12)),
-            self._addresses.ipv4(_u32(data, start + 16)),
-        )
+        hosts = self._addresses.hosts(data[start + 12 : start + 20])
+        packet = Packet(time, frame, data[start + 9], hosts.source, hosts.destination)
         packet.ip_id = data[start + 4] * 256 + data[start + 5]
         packet.ip_length = wire_end - start
         self._place += data[start + 8]
@@ -126,13 +121,8 @@ class PacketDecoder:
             wire_end = start + 40 + length
             if wire_end < end:
                 end = wire_end
-        packet = Packet(
-            time,
-            frame,
-            data[start + 6],
-            self._addresses.ipv6(data[start + 8 : start + 24]),
-            self._addresses.ipv6(data[start + 24 : start + 40]),
-        )
+        hosts = self._addresses.hosts(data[start + 8 : start + 40])
+        packet = Packet(time, frame, data[start + 6], hosts.source, hosts.destination)
         packet.ip_length = wire_end - start
         self._place += data[start + 7]
         return self._transport(packet, data, start + 40, end, wire_end)

@@ -25,14 +25,16 @@ _SOONER_THAN_A_RETRANSMISSION: Final = 20_000
 
 
 class _Sighting:
-    __slots__ = ("older", "packet", "place", "repeats", "time")
+    __slots__ = ("bucket", "older", "packet", "place", "repeats", "serial", "time")
 
     def __init__(self, packet: Packet) -> None:
         self.packet = packet
         self.time = 0
         self.place: i64 = 0
         self.repeats: i64 = 0  # how often it came again at the same place
-        self.older: i64 = 0  # the serial number of the one before it in its bucket
+        self.serial: i64 = 0
+        self.bucket: i64 = -1
+        self.older: _Sighting | None = None  # in the same bucket, unless it was reused since
 
 
 class DuplicateDetector:
@@ -43,63 +45,52 @@ class DuplicateDetector:
     def __init__(self) -> None:
         nothing = Packet(0, 0, 0, "", "")
         self._ring = [_Sighting(nothing) for _ in range(_REMEMBERED)]
-        self._newest = [0] * _BUCKETS  # serial numbers, where 0 is long forgotten
-        self._serial: i64 = _REMEMBERED
+        self._newest = [_Sighting(nothing)] * _BUCKETS
+        self._serial: i64 = 0
 
     def is_duplicate(self, packet: Packet, place: i64) -> bool:
         """Remember `packet`. `place` stands for where on its path it was recorded."""
-        key: i64 = packet.ip_id + packet.source_port + packet.seq + packet.ack + packet.length
-        if packet.protocol != TCP and not packet.ip_id:
-            key += hash(packet.payload[:24]) & 0xFFFF
-        key &= _BUCKETS - 1
-        newest: i64 = self._newest[key]
-        serial = self._serial
-        if len(packet.payload) > _KEPT_PAYLOAD:
+        bucket: i64 = packet.ip_id + packet.source_port + packet.length
+        if packet.protocol == TCP:
+            bucket += packet.seq + packet.ack
+        elif not packet.ip_id:
+            bucket += hash(packet.payload[:24]) & 0xFFFF
+        bucket &= _BUCKETS - 1
+        if packet.length > _KEPT_PAYLOAD:
             packet = _abridged(packet)
-        if serial - newest < _REMEMBERED:
-            match = self._find(packet, newest)
-            if match:
-                earlier = self._ring[match & (_REMEMBERED - 1)]
-                delay = abs(packet.time - earlier.time)
-                if place != earlier.place:
-                    if delay <= _WINDOW or (delay <= _FORWARDING_WINDOW and packet.ip_id != 0):
-                        return True
-                elif delay <= _WINDOW:
-                    earlier.repeats += 1
-                    earlier.time = packet.time
-                    return self._is_copy(earlier, match, delay)
-        self._serial = serial = serial + 1
-        self._newest[key] = serial
-        sighting = self._ring[serial & (_REMEMBERED - 1)]
+        newest = self._newest[bucket]
+        earlier = _find(packet, newest) if newest.bucket == bucket else None
+        if earlier is not None:
+            delay = abs(packet.time - earlier.time)
+            if place != earlier.place:
+                if delay <= _WINDOW or (delay <= _FORWARDING_WINDOW and packet.ip_id != 0):
+                    return True
+            elif delay <= _WINDOW:
+                earlier.repeats += 1
+                earlier.time = packet.time
+                return self._is_copy(earlier, delay)
+        self._serial = serial = self._serial + 1
+        self._newest[bucket] = sighting = self._ring[serial & (_REMEMBERED - 1)]
+        sighting.older = newest if newest.bucket == bucket else None
         sighting.packet = packet
         sighting.time = packet.time
         sighting.place = place
         sighting.repeats = 0
-        sighting.older = newest
+        sighting.serial = serial
+        sighting.bucket = bucket
         return False
 
-    def _find(self, packet: Packet, serial: i64) -> i64:
-        """The serial number of the latest packet in this bucket that equals `packet`, or 0."""
-        steps: i64 = 0
-        while self._serial - serial < _REMEMBERED and steps < _LONGEST_SEARCH:
-            sighting = self._ring[serial & (_REMEMBERED - 1)]
-            if _alike(sighting.packet, packet):
-                return serial
-            serial = sighting.older
-            steps += 1
-        return 0
-
-    def _is_copy(self, earlier: _Sighting, serial: i64, delay: int) -> bool:
+    def _is_copy(self, earlier: _Sighting, delay: int) -> bool:
         """Judge a packet that came again at the same place."""
         packet = earlier.packet
         is_resendable = packet.protocol == TCP and (packet.length > 0 or packet.flags & SYN != 0)
         if is_resendable and delay < _SOONER_THAN_A_RETRANSMISSION:
             return True
-        before = self._predecessors(serial, packet)
+        before = self._predecessors(earlier.serial, packet)
         if packet.ip_id and not (before and before[0].packet.ip_id == packet.ip_id):
             return True
         # A doubling capture point doubles every packet; a sender repeats only some.
-        before = before or self._predecessors(serial, None)
+        before = before or self._predecessors(earlier.serial, None)
         copies: i64 = min(before[0].repeats, before[-1].repeats) if before else 1
         if not copies and not delay:
             copies = 1
@@ -108,7 +99,7 @@ class DuplicateDetector:
     def _predecessors(self, serial: i64, like: Packet | None) -> list[_Sighting]:
         """Up to two packets before this one, between the same hosts as `like` if given."""
         found: list[_Sighting] = []
-        stop: i64 = max(serial - _LONGEST_SEARCH, self._serial - _REMEMBERED, _REMEMBERED)
+        stop: i64 = max(serial - _LONGEST_SEARCH, self._serial - _REMEMBERED, 0)
         while serial - 1 > stop and len(found) < 2:
             serial -= 1
             sighting = self._ring[serial & (_REMEMBERED - 1)]
@@ -118,6 +109,18 @@ class DuplicateDetector:
             ):
                 found.append(sighting)
         return found
+
+
+def _find(packet: Packet, sighting: _Sighting) -> _Sighting | None:
+    """The latest sighting of `packet` in the bucket that starts with `sighting`."""
+    for _ in range(_LONGEST_SEARCH):
+        if _alike(sighting.packet, packet):
+            return sighting
+        older = sighting.older
+        if older is None or older.serial >= sighting.serial:
+            break
+        sighting = older
+    return None
 
 
 def _alike(one: Packet, other: Packet) -> bool:

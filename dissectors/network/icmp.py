@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from dissectors.network.addresses import Addresses
+from dissectors.network.addresses import address_text
 from dissectors.network.decoder import extension_header_size
 from dissectors.packet import ICMP, ICMPV6, TCP, UDP, Packet
 
@@ -70,17 +70,15 @@ def parse_error(packet: Packet) -> IcmpError | None:
 
 
 def _quoted_packet(carrier: Packet, data: bytes) -> Packet | None:
-    addresses = Addresses()
     if 0x45 <= data[0] <= 0x4F:
-        source = addresses.ipv4(_number(data, 12, 16))
-        destination = addresses.ipv4(_number(data, 16, 20))
+        source, destination = address_text(data[12:16]), address_text(data[16:20])
         packet = Packet(carrier.time, carrier.frame, data[9], source, destination)
         packet.ip_id = _number(data, 4, 6)
         packet.ip_length = _number(data, 2, 4)
         start = (data[0] & 15) * 4
         fragment_offset = _number(data, 6, 8) & 0x1FFF
     elif data[0] >> 4 == 6 and len(data) >= 40:
-        source, destination = addresses.ipv6(data[8:24]), addresses.ipv6(data[24:40])
+        source, destination = address_text(data[8:24]), address_text(data[24:40])
         packet = Packet(carrier.time, carrier.frame, data[6], source, destination)
         packet.ip_length = 40 + _number(data, 4, 6)
         start = 40
