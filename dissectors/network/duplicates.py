@@ -86,21 +86,23 @@ class DuplicateDetector:
         is_resendable = packet.protocol == TCP and (packet.length > 0 or packet.flags & SYN != 0)
         if is_resendable and delay < _SOONER_THAN_A_RETRANSMISSION:
             return True
-        before = self._predecessors(earlier.serial, packet)
+        # Runs of repeated ACKs follow one another, so they need more witnesses.
+        wanted = 2 if packet.length else 16
+        before = self._predecessors(earlier.serial, packet, wanted)
         if packet.ip_id and not (before and before[0].packet.ip_id == packet.ip_id):
             return True
         # A doubling capture point doubles every packet; a sender repeats only some.
-        before = before or self._predecessors(earlier.serial, None)
-        copies: i64 = min(before[0].repeats, before[-1].repeats) if before else 1
+        before = before or self._predecessors(earlier.serial, None, wanted)
+        copies: i64 = min([sighting.repeats for sighting in before]) if before else 1
         if not copies and not delay:
             copies = 1
         return earlier.repeats % (copies + 1) != 0
 
-    def _predecessors(self, serial: i64, like: Packet | None) -> list[_Sighting]:
-        """Up to two packets before this one, between the same hosts as `like` if given."""
+    def _predecessors(self, serial: i64, like: Packet | None, wanted: i64) -> list[_Sighting]:
+        """The last few packets before this one, between the same hosts as `like` if given."""
         found: list[_Sighting] = []
         stop: i64 = max(serial - _LONGEST_SEARCH, self._serial - _REMEMBERED, 0)
-        while serial - 1 > stop and len(found) < 2:
+        while serial - 1 > stop and len(found) < wanted:
             serial -= 1
             sighting = self._ring[serial & (_REMEMBERED - 1)]
             other = sighting.packet

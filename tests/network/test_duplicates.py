@@ -70,6 +70,11 @@ def test_repeats_by_a_sender_that_does_not_number_its_packets(a, b, ip_id):
     assert verdicts([frame for frame in frames for _ in range(2)]) == [0, 1] * 10
 
 
+def test_runs_of_repeated_acks_one_after_another():
+    acks = [0, 1, 2] + [ack for ack in range(3, 9) for _ in range(3)]
+    assert not any(verdicts([tcp_frame(A6, B6, ack=ack) for ack in acks], step=4000))
+
+
 def test_the_ip_id_tells_a_copy_from_a_repeat():
     assert verdicts([tcp_frame(A4, B4, ip_id=n) for n in (1, 2, 3, 3, 4)]) == [0, 0, 0, 1, 0]
 
