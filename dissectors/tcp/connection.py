@@ -51,7 +51,7 @@ class TcpConnection(Lifecycle):
             numbering.agreeing = 0
             self._acknowledgement(sender, receiver, packet)
             if packet.length > 0:
-                sender.next_segment(packet, silence)
+                sender.next_segment(packet, silence, receiver)
         elif packet.flags & RST:
             self._reset(sender, receiver, packet)
             return

@@ -99,12 +99,12 @@ class Direction(Stream):
             stuck.later_data_arrived = complained or len(self.repairs.sacked) > 0
         return stuck
 
-    def next_segment(self, packet: Packet, silence: int) -> None:
+    def next_segment(self, packet: Packet, silence: int, receiver: Direction) -> None:
         """Take the data that follows all sent so far, when nothing is missing."""
         size = packet.length
         self.data_segments += 1
         self.sent += size
-        self._flight().add(self.sent, packet, silence)
+        self._track(self.sent, packet, silence, receiver)
         self.clipped_bytes += size - len(packet.payload)
         self.deliver(size, packet.payload, packet.time, packet.frame)
 
@@ -124,14 +124,13 @@ class Direction(Stream):
             self.data_segments += 1
             self.clipped_bytes += size - len(packet.payload)
             # After a window probe of one byte, the next segment starts with that byte again.
-            after_probe = self.window_probes > 0 and start == self.sent - 1 and size > 1
+            after_probe = self.window_probes > 0 and start == self.acked == self.sent - 1
             if start < self.sent and not after_probe:
                 self._behind(start, packet, silence, receiver, rtt)
         if start > self.sent:
-            self._repairs()
             self._flight().ambiguous = end
         if end > self.sent and (size > 0 or fin):
-            self._flight().add(end + 1 if fin else end, packet, silence)
+            self._track(end + 1 if fin else end, packet, silence, receiver)
         self.place(start, packet)
 
     def acknowledge(self, offset: int, packet: Packet) -> None:
@@ -206,7 +205,7 @@ class Direction(Stream):
     def _bare_fin(self, start: int, packet: Packet, silence: int, receiver: Direction) -> None:
         if self.fin_time is None:
             if start == self.sent:
-                self._flight().add(start + 1, packet, silence)
+                self._track(start + 1, packet, silence, receiver)
             return
         self._flight().ambiguous = self.sent + 1
         if not self.fin_acked and self.acked >= start:
@@ -256,6 +255,11 @@ class Direction(Stream):
     def _one_sided(self, receiver: Direction) -> bool:
         """The handshake was completed, so the receiver's packets bypass the capture."""
         return self.numbering.from_syn and receiver.packets == 0
+
+    def _track(self, end: int, packet: Packet, silence: int, receiver: Direction) -> None:
+        flight = self._flight()
+        if flight.oldest is None or receiver.packets > 0:  # one-sided, they would only pile up
+            flight.add(end, packet, silence)
 
     def _flight(self) -> Flight:
         flight = self.flight

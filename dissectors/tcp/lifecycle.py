@@ -106,7 +106,7 @@ class Lifecycle:
             self.last_syn_time = packet.time
             sender.consumer.event(SYN_SENT, sender.side, packet)
         if packet.length > 0 and sender.sent == 0:  # TCP Fast Open
-            sender.next_segment(packet, 0)
+            sender.next_segment(packet, 0, receiver)
 
     def _open(self, direction: Direction, first_byte: int) -> None:
         numbering = direction.numbering

@@ -27,11 +27,11 @@ class Repeat:
 
 
 class Repairs:
-    """Exists only for a direction that has met a hole, a repeat or a selective ACK."""
+    """Exists only for a direction that has met a late segment, or a duplicate or selective ACK."""
 
     __slots__ = (
-        "complaint_time", "first_forgotten_loss", "largest_acked", "last_time", "lost",
-        "out_of_order", "recent", "retransmissions", "sacked", "spurious",
+        "complaint_time", "first_forgotten_loss", "highest_end", "largest_acked", "last_time",
+        "lost", "out_of_order", "recent", "retransmissions", "sacked", "spurious",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -43,6 +43,7 @@ class Repairs:
         self.largest_acked = 0
         self.complaint_time = 0  # of the latest SACK or duplicate ACK
         self.recent: list[Repeat] = []  # not known to be spurious
+        self.highest_end = 0
         self.first_forgotten_loss: int | None = None
         self.sacked: list[tuple[int, int]] = []
 
@@ -67,6 +68,7 @@ class Repairs:
         if not maybe_probe:
             self._count_lost(repeat)
         self.recent.append(repeat)
+        self.highest_end = max(self.highest_end, repeat.end)
         if len(self.recent) > _REMEMBERED:
             forgotten = self.recent.pop(0)
             if forgotten.lost and self.first_forgotten_loss is None:
@@ -74,7 +76,7 @@ class Repairs:
 
     def acknowledged(self, before: int, offset: int, packet: Packet) -> None:
         """Learn from an ACK for `offset`; `before` was the highest one until now."""
-        if offset > before:
+        if offset > before and before < self.highest_end:
             self._judge_repeats(before, offset, echoed_timestamp(packet.options))
         blocks = [
             (offset + low, offset + high) for low, high in sack_blocks(packet.options, packet.ack)
@@ -98,9 +100,9 @@ class Repairs:
         if -_NEARBY_IP_IDS < ids_apart < 0:
             return False
         delay = packet.time - witness.time
-        if delay >= _SHORTEST_TIMEOUT:
-            return True
         counted_up = 0 < ids_apart < _NEARBY_IP_IDS
+        if delay >= _SHORTEST_TIMEOUT or (counted_up and stamp is not None):
+            return True
         if acks and self.complaint_time >= witness.time:
             return counted_up or delay >= (_USUAL_REORDERING if rtt is None else rtt // 2)
         return (counted_up or not acks) and delay >= max(rtt or 0, _USUAL_REORDERING)
