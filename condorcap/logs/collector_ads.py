@@ -15,9 +15,10 @@ from condorcap.logs.files import read_lines
 from condorcap.logs.pasted import unquote
 from dissectors.cedar.classad import literal
 from dissectors.cedar.secrets import is_secret_name, redact_attribute
-from dissectors.limits import LOG_LINE_LENGTH, Overruns
+from dissectors.limits import KIB, LOG_LINE_LENGTH, Overruns
 
 _COMMAND: Final = "condor_status -any -long"
+_LONGEST_REJOINED: Final = 8 * KIB
 _ATTRIBUTE: Final = re.compile(r"([A-Za-z_]\w*)\s+=(?:\s+|$)(.*)", re.ASCII)
 _JSON_START: Final = re.compile(r'\[\s*(?:\{\s*(?:".*)?)?')
 _JSON_EXPRESSION: Final = re.compile(r"/Expr\((.*)\)/", re.DOTALL)
@@ -68,7 +69,7 @@ def _long_ads(lines: Iterable[str]) -> Iterator[_Expressions]:
         elif not line:
             yield ad
             ad = {}
-        elif ad and len(ad[name]) < LOG_LINE_LENGTH and _is_wrapped(ad[name], line):
+        elif ad and len(ad[name]) < _LONGEST_REJOINED and _is_wrapped(ad[name], line):
             ad[name] = f"{ad[name]} {line}".lstrip()
     yield ad
 

@@ -25,7 +25,7 @@ _CLAIM_ID: Final = re.compile(
     r"(?:(?:admin_)?<[^<>\s]{1,4096}+>#\d+#\d+|(?:family:|(?<=SessionKey:))[0-9a-f]{16,128}+)"
     r"#(?:\[[^\]]{0,4096}+\])?[0-9a-fA-F]{20,}+"
 )
-_ESCAPED_QUOTE: Final = re.compile(r'\\+"|""')
+_ESCAPED_QUOTE: Final = re.compile(r'\\{1,7}"|""')
 
 _ADVICE: Final = (
     "daemons log keys with SEC_DEBUG_PRINT_KEYS = true and D_SECURITY:2, and the starter logs a"

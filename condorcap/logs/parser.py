@@ -19,6 +19,8 @@ _SHADOW_PREFIX: Final = r"\([\d?]{1,10}\.[\d?]{1,10}\) \(\d{1,10}\)(?:>\(\d{1,10
 _STARTD_PREFIX: Final = r"(?:slot|vm)\d[\d_]{0,20}(?:\[\d{1,10}\.\d{1,10}\])?:"
 # "1500000000  -  Run Bytes Sent By Job" starts with a size, not with Unix time.
 _AFTER_STAMP: Final = r"(?:\s++(?!- )|$)"
+# Text that starts with one of these could be more of a stamp, a tag or a prefix.
+_MAY_GO_ON: Final = "(sv-.AP \t"
 _EVENT: Final = r"(?P<code>\d{3}) \((?P<cluster>-?\d{1,10})\.(?P<proc>-?\d{1,10})\.-?\d{1,10}\) "
 
 _Sender = tuple[int | None, str | None, str | None]
@@ -48,7 +50,7 @@ class LogParser:
         stamp = f"({self.stamps.pattern})({SUFFIX}){_AFTER_STAMP}"
         message = rf"{stamp}({_TAGS}(?:{_SHADOW_PREFIX}|{_STARTD_PREFIX}|))\s*+(.*)"
         event = rf"{_EVENT}({self._event_stamps.pattern})({SUFFIX})(?:\s+|$)(.*)"
-        self._message = re.compile(message, re.ASCII)
+        self._message = re.compile(message, re.ASCII | re.DOTALL)  # DOTALL is quicker
         self._pasted_message = re.compile(f"{pasted.LEAD}(?={stamp})", re.ASCII)
         self._event = re.compile(event, re.ASCII)
         self._pasted_event = re.compile(f"{pasted.LEAD}(?={event})", re.ASCII)
@@ -77,7 +79,22 @@ class LogParser:
         last_stamp = ""
         seconds: tuple[int, bool] | None = None
         number = 0
+        # Most lines repeat the stamp, tags and prefix of the one before, and need no parsing.
+        opening, size = "\n", 0
+        time, before, after, absolute = 0, 0, 0, False
+        pid: int | None = None
+        job: str | None = None
+        slot: str | None = None
+        origin: str | None = None
         for number, line in enumerate(lines, 1):
+            if held and line.startswith(opening) and line[size : size + 1] not in _MAY_GO_ON:
+                if self._open is not None or held.text.startswith(BANNER_STARTS):
+                    self._finish(held)
+                yield held
+                text, held_source = line[size:].rstrip(), line
+                held = LogLine(number, time, before, after, absolute, pid, job, slot, text, origin)
+                continue
+            opening = "\n"
             match = match_message(line)
             origin = self._heading
             if match is None:
@@ -124,6 +141,9 @@ class LogParser:
                 number, time, before, after, absolute, pid, job, slot, text.rstrip(), origin
             )
             held_source = line
+            size = len(line) - len(text)
+            if line[size - 1] == " ":
+                opening = line[:size]
         self.lines_read = number
         if held is not None:
             yield self._finish(held)

@@ -103,7 +103,8 @@ class LogFile:
         if problem and (self._parser.stamps.ambiguous or self._parser.bad_dates * 4 > messages):
             raise CondorcapError(problem)
         if not messages:
-            raise CondorcapError(self._failure or f"{self.path} {_what_it_is(sample)}")
+            causes = [*self.warnings, f"{self.path} {_what_it_is(sample)}"]
+            raise CondorcapError(causes[0])
 
     def _parse(self, lines: Iterator[str]) -> Iterator[LogLine]:
         self.overruns = Overruns()

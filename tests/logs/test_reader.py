@@ -52,6 +52,13 @@ def test_tags_and_prefixes(tmp_path, header, sender):
     assert (line.pid, line.job, line.slot, line.text) == (*sender, "(really) slot9: done")
 
 
+def test_lines_that_begin_alike(tmp_path):
+    rests = ["a", "b", "(pid:7) c", "(pid:7) d", "(pid:7) slot1: e", "f", "PM g", "h", " i"]
+    log = opened(tmp_path, "".join(f"{STAMP} {rest}\n" for rest in rests))
+    assert "".join(line.text for line in log) == "abcdefghi"
+    assert [line.pid for line in log] == [None, None, 7, 7, 7, None, None, None, None]
+
+
 def test_continuation_lines(tmp_path):
     text = f"{STAMP} Deleting timeouted message:\nID: 1.2.3.4, 5, 6, 7\n\tlen:1\n{STAMP} next"
     assert [(x.number, x.text, x.continuation) for x in opened(tmp_path, text)] == [
@@ -139,12 +146,13 @@ def tar_of(data):
     ("content", "cause"),
     [
         ("", "is empty"),
+        ("x" * (LOG_LINE_LENGTH + 1), "of over 65536 characters"),
         (f"{STAMP} a\n".encode("utf-16"), "UTF-16"),
         (tar_of(f"{STAMP} a\n{STAMP} b\n".encode()), "unpack"),
         ('<c>\n    <a n="EventTypeNumber"><i>0</i></a>\n</c>\n', "XML or JSON"),
         ('{\n    "EventTime": "2026-12-25T11:29:18",\n    "Cluster": 1\n}\n', "XML or JSON"),
     ],
-    ids=["empty", "utf-16", "tar", "xml", "json"],
+    ids=["empty", "overlong", "utf-16", "tar", "xml", "json"],
 )
 def test_refusals_name_their_cause(tmp_path, content, cause):
     assert cause in refusal(tmp_path, content)
