@@ -14,6 +14,7 @@ local udp = assert(loadfile(folder .. "cedar_udp.lua"))(messages)
 messages.read_commands(folder .. "../cedar/commands.csv")
 
 local COLLECTOR_PORT = 9618
+local UDP_PORT_TYPE = 3
 -- Wireshark gives up on a packet with a million items.
 local ATTRIBUTES_PER_MESSAGE = 400000
 
@@ -54,8 +55,12 @@ local function escape(control)
     return ("\\x%02x"):format(control:byte(-1))
 end
 
-local function printable(range)
-    return (range:string(ENC_UTF_8):gsub("[\1-\31\127]", escape):gsub("\194[\128-\159]", escape))
+local function printable(text, range)
+    if text:find("^[ -~]*$") then
+        return text
+    end
+    text = range:stringz(ENC_UTF_8)
+    return (text:gsub("[\1-\31\127]", escape):gsub("\194[\128-\159]", escape))
 end
 
 local function add_protocol(tvb, pinfo, root)
@@ -72,13 +77,14 @@ local function summarise(pinfo, text)
 end
 
 local function show_ads(tree, tvb)
-    local ads, cut_short = messages.ads(tvb:raw(), ATTRIBUTES_PER_MESSAGE)
+    local bytes, show_secrets = tvb:raw(), cedar.prefs.show_secrets
+    local ads, cut_short = messages.ads(bytes, ATTRIBUTES_PER_MESSAGE)
     for _, ad in ipairs(ads) do
         local subtree = tree:add(fields.ad, tvb(ad.first - 1, 8), ad.count)
         for _, span in ipairs(ad) do
             local range = tvb(span.first - 1, span.last - span.first + 1)
-            local text = printable(range)
-            local shown = cedar.prefs.show_secrets and text or messages.redact(text)
+            local text = printable(bytes:sub(span.first, span.last), range)
+            local shown = show_secrets and text or messages.redact(text)
             -- Exports give the bytes under a field as well, so a redacted one covers none.
             subtree:add(fields.attr, shown == text and range or range(0, 0), shown)
         end
@@ -167,7 +173,7 @@ local function show_security(tree, tvb, offset, data)
     subtree:add(fields.encrypted, tvb(offset + 4, 2), header.encrypted)
     local function add_key_id(at, size)
         if size > 0 then
-            subtree:add(fields.key_id, tvb(at, size), printable(tvb(at, size)))
+            subtree:add(fields.key_id, tvb(at, size), (tvb:raw(at, size):gsub("[^ -~]", escape)))
         end
     end
     if header.mac_key_size then
@@ -225,7 +231,9 @@ local function dissect_udp(tvb, pinfo, root)
     local data = tvb:raw()
     if udp.is_fragment(data) then
         dissect_fragment(tvb, pinfo, add_protocol(tvb, pinfo, root), data)
-    elseif udp.security_header(data) or messages.looks_like_cedar(data) then
+    elseif udp.security_header(data) or messages.looks_like_cedar(data)
+        or messages.is_lone_command(data)
+    then
         local tree = add_protocol(tvb, pinfo, root)
         show_security(tree, tvb, 0, data)
         show_message(pinfo, tree, udp.read_message(data, tvb:len() < tvb:reported_len()), tvb())
@@ -234,8 +242,6 @@ local function dissect_udp(tvb, pinfo, root)
     end
     return tvb:len()
 end
-
-local UDP_PORT_TYPE = 3
 
 -- The copy of a packet inside an ICMP error is not another packet.
 local function is_readable(tvb, pinfo)

@@ -7,6 +7,7 @@ local AUTHENTICATE, INVALIDATE_KEY = 60010, 60014
 local FIRST_DAEMON_COMMAND = 400
 local ATTRIBUTE = "[%a_][%w_.]* ?="
 local AD = "\0\0\0\0\0[\0\1].." .. ATTRIBUTE
+local ATTRIBUTE_HERE = "^" .. ATTRIBUTE
 local SECRET_MARKER = "ZKM"
 local REDACTED = "[redacted]"
 local SECRET_NAMES = {
@@ -57,12 +58,12 @@ local function read_ad(bytes, start, limit)
         local nul = bytes:find("\0", at, true)
         if not nul then
             break
-        elseif bytes:find("^" .. ATTRIBUTE, at) then
+        elseif bytes:find(ATTRIBUTE_HERE, at) then
             ad[#ad + 1] = { first = at, last = nul - 1 }
             at, left = nul + 1, left - 1
         elseif bytes:sub(at, nul - 1) ~= SECRET_MARKER then
             break
-        elseif bytes:find("^" .. ATTRIBUTE .. " ?[ -~]", nul + 1) then
+        elseif bytes:find(ATTRIBUTE_HERE .. " ?[ -~]", nul + 1) then
             at = nul + 1
         else
             -- An enciphered secret hides its length, and with it the start of the next name.
@@ -98,15 +99,24 @@ local function matches_any(patterns, text, at)
     return false
 end
 
+-- Names repeat from ad to ad, so each is judged once.
+local is_secret = setmetatable({}, {
+    __index = function(known, name)
+        known[name] = matches_any(SECRET_NAMES, name) and not name:find("^public")
+        return known[name]
+    end,
+})
+
 -- `Name = value` without its secrets, whether known by name, in a nested ad too, or by shape.
 function M.redact(attribute)
     local lowered = attribute:lower()
     for name, value_at in lowered:gmatch("%f[%w_]([%w_]+) *=%f[^=?!] *()") do
-        if matches_any(SECRET_NAMES, name) and not name:find("^public")
-            and not matches_any(HARMLESS_VALUES, lowered, value_at)
-        then
+        if is_secret[name] and not matches_any(HARMLESS_VALUES, lowered, value_at) then
             return ('%s = "%s"'):format(attribute:match("^[%w_.]+"), REDACTED)
         end
+    end
+    if not (attribute:find("#", 1, true) or attribute:find("eyJ", 1, true)) then
+        return attribute
     end
     return (attribute:gsub("#%[[^%]#]*%]%w+", "#..."):gsub("(>#%d+#%d+#)%w+", "%1...")
         :gsub("%f[%w_-]eyJ[%w_-]+%.[%w_.-]+", REDACTED))
@@ -132,7 +142,7 @@ local function opens_with_command(bytes, number)
     if not name then
         return false
     elseif number == SHARED_PORT_CONNECT or number == INVALIDATE_KEY then
-        return bytes:find("^[!-~]+[\0\n]", 9) and not bytes:find("^" .. ATTRIBUTE, 9)
+        return bytes:find("^[!-~]+[\0\n]", 9) and not bytes:find(ATTRIBUTE_HERE, 9)
     elseif not ad_at(bytes, 9) then
         return number >= FIRST_DAEMON_COMMAND and bytes:find("^<[%w[]", 9)
     elseif is_update(number) then
@@ -147,6 +157,12 @@ end
 -- Whether the first bytes of a message are enough to call it CEDAR.
 function M.looks_like_cedar(bytes)
     return ad_at(bytes, 1) or ad_at(bytes, 9) or opens_with_command(bytes, first_int(bytes))
+end
+
+-- A command with no payload, such as RESCHEDULE. Only on UDP is a lone int sure to be one.
+function M.is_lone_command(bytes)
+    local number = #bytes == 8 and first_int(bytes)
+    return M.command_names[number] and number >= FIRST_DAEMON_COMMAND
 end
 
 local function has_old_cipher(ad)

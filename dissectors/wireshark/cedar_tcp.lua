@@ -8,6 +8,8 @@ local FRAME_LIMIT, MESSAGE_LIMIT = 1024 * 1024, 64 * 1024 * 1024
 -- A frame that is not the last holds a full buffer: with a MAC, in clear, or under AES.
 local FULL_WITH_MAC, FULL, FULL_WITH_AES = 4075, 4091, 4107
 local FIRST_AES_FRAME = FULL_WITH_AES + 16
+-- 6.8 sends this after a message that just fills its buffer.
+local EMPTY_LAST_FRAME = "\1\0\0\0\0"
 local FILE_TRANSFERS = { [61000] = true, [61001] = true }
 
 -- The payload length that a valid header at `at` gives, and whether it ends a message.
@@ -37,6 +39,11 @@ local function frames_chain(data, at, header_size)
     return true
 end
 
+function M.looks_like_cedar(data)
+    return header_at(data, 1) and (messages.looks_like_cedar(data:sub(HEADER + 1))
+        or messages.looks_like_cedar(data:sub(MAC_HEADER + 1)))
+end
+
 -- Small ints and file contents look like headers, so one header alone is rarely enough.
 local function is_believable(data, at)
     local length, last = header_at(data, at)
@@ -45,6 +52,8 @@ local function is_believable(data, at)
     elseif not last and (length == FULL or length == FULL_WITH_MAC or length == FULL_WITH_AES) then
         return true
     elseif at == 1 and HEADER + length > #data and length <= FIRST_AES_FRAME then
+        return true
+    elseif at == 1 and M.looks_like_cedar(data) then
         return true
     end
     return frames_chain(data, at, HEADER) or frames_chain(data, at, MAC_HEADER)
@@ -105,11 +114,6 @@ function M.new_connection()
     return connection
 end
 
-function M.looks_like_cedar(data)
-    return header_at(data, 1) and (messages.looks_like_cedar(data:sub(HEADER + 1))
-        or messages.looks_like_cedar(data:sub(MAC_HEADER + 1)))
-end
-
 -- Takes the next bytes of one side. Returns a list of pieces, each a frame or unframed bytes.
 -- If a frame is unfinished, `wait_at` is its position and `missing` the bytes it lacks, if known.
 function M.split(connection, side, data, can_wait)
@@ -120,7 +124,11 @@ function M.split(connection, side, data, can_wait)
     side.awaited = nil
     while at <= #data do
         local length, last = header_at(data, at)
-        if not length and not side.searching and (at + HEADER - 1 <= #data or data:byte(at) > 1) then
+        if side.size > 0 and data:sub(at, at + HEADER - 1) == EMPTY_LAST_FRAME then
+            length, last = 0, true
+        end
+        local may_become_header = at + HEADER - 1 > #data and data:byte(at) <= 1
+        if not (length or may_become_header or side.searching) then
             lose_framing(side)
         end
         if side.searching then

@@ -35,7 +35,8 @@ function M.read_message(bytes, partial)
     local message = { skip = security and security.size or 0, partial = partial }
     message.size, message.encrypted = #bytes - message.skip, security and security.encrypted
     if not message.encrypted then
-        message.command = messages.follow({ expects_command = true }, 1, bytes:sub(message.skip + 1))
+        local exchange = { expects_command = true }
+        message.command = messages.follow(exchange, 1, bytes:sub(message.skip + 1))
     end
     return message
 end
