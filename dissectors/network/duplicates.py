@@ -84,7 +84,7 @@ class DuplicateDetector:
         """Judge a packet that came again at the same place."""
         packet = earlier.packet
         is_resendable = packet.protocol == TCP and (packet.length > 0 or packet.flags & SYN != 0)
-        if is_resendable and delay < _SOONER_THAN_A_RETRANSMISSION:
+        if not delay or (is_resendable and delay < _SOONER_THAN_A_RETRANSMISSION):
             return True
         # Runs of repeated ACKs follow one another, so they need more witnesses.
         wanted = 2 if packet.length else 16
@@ -94,8 +94,6 @@ class DuplicateDetector:
         # A doubling capture point doubles every packet; a sender repeats only some.
         before = before or self._predecessors(earlier.serial, None, wanted)
         copies: i64 = min([sighting.repeats for sighting in before]) if before else 1
-        if not copies and not delay:
-            copies = 1
         return earlier.repeats % (copies + 1) != 0
 
     def _predecessors(self, serial: i64, like: Packet | None, wanted: i64) -> list[_Sighting]:
