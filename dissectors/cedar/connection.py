@@ -72,9 +72,11 @@ class CedarConnection:
             self._bytes += len(payload)
             self._doubt(framer.unfinished)
 
-    def gap(self, side: int, size: int) -> None:
+    def gap(self, side: int, size: int, time: int, frame: int) -> None:
+        """Bytes that will never be seen, with the packet at which that came to be known."""
         self.settle()
         framer = self._framer(side)
+        framer.push(b"", time, frame)
         framer.gap(size)
         self._drain(framer)
 
@@ -103,7 +105,7 @@ class CedarConnection:
             self._decode(message)
             if message.raw_follows > 0:
                 framer.expect_raw(message.raw_follows)
-            if message.frame and (self.recognised or len(self.messages) < _CONVINCING_MESSAGES):
+            if self.recognised or len(self.messages) < _CONVINCING_MESSAGES:
                 self.messages.append(message)
 
     def _doubt(self, unfinished: Message | None) -> None:
@@ -168,11 +170,11 @@ class CedarConnection:
     def _shake_hands(self, message: Message) -> bool:
         session, handshake = self.session, self._handshake
         taken = handshake.take(message)
+        handed_over = message.command == SHARED_PORT_CONNECT and session.shared_port_id != "self"
         if message.command == CCB_REVERSE_CONNECT:
             self.client_side = 1 - message.side
-        elif self._gcm and taken and not (message.encrypted or message.decrypted):
-            if message.command != SHARED_PORT_CONNECT or session.shared_port_id == "self":
-                self._gcm.saw_clear(message.side, message.payload, message.frame_sizes)
+        elif self._gcm and taken and not (handed_over or message.encrypted or message.decrypted):
+            self._gcm.saw_clear(message.side, message.payload, message.frame_sizes)
         if handshake.may_sign and taken:
             server = self._framer(1 - self.client_side)
             if not message.from_client or (handshake.done and server.unfinished is None):

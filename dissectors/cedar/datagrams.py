@@ -82,8 +82,8 @@ def _security_header(payload: bytes) -> tuple[int, str]:
 
 class DatagramMessage(Message):
     __slots__ = (
-        "advance", "fragments", "held", "idle_before", "jumps", "last_index", "number", "parts",
-        "source_port",
+        "advance", "fragments", "held", "idle_before", "jumps", "last_index", "number",
+        "overtaken", "parts", "source_port",
     )  # fmt: skip
 
     def __init__(self, context: Context, packet: Packet) -> None:
@@ -93,6 +93,7 @@ class DatagramMessage(Message):
         self.advance = 0  # over the highest number before it; 0 if it is the first, or late
         self.jumps = 0  # how often its stream had passed over a number when it began
         self.idle_before: int | None = None
+        self.overtaken = False  # its process had begun a later message before it ended
         self.fragments = 0  # that arrived
         self.last_index = -1  # of the fragment marked last, if that arrived
         self.parts: dict[int, bytes] = {}
@@ -194,6 +195,7 @@ class DatagramStream:
         del self.pending[number]
         self._context.datagram_bytes -= message.held
         behind = (self._highest - number) % _NUMBERS
+        message.overtaken = behind > 0
         if behind < _REMEMBERED_NUMBERS:
             self._finished |= 1 << behind
         parts = message.parts

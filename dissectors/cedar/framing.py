@@ -237,9 +237,7 @@ class Framer:
     def _read_unframed(self, search: FrameSearch) -> None:
         data = self._data[self._position :]
         self._position = len(self._data)
-        message = self._current()
-        if not message.frame:
-            message.time, message.frame = self._time, self._frame
+        self._current()
         context = self._context
         context.stream_bytes -= search.held
         if search.feed(data, self._time, self._frame):

@@ -1,0 +1,3 @@
+from condorcap.cli.main import main
+
+main()

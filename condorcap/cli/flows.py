@@ -1,0 +1,30 @@
+"""`condorcap flows`."""
+
+from __future__ import annotations
+
+import click
+
+from condorcap.cli.options import format_option, output_option, request_options, top_option
+from condorcap.cli.output import reporting, write_lines
+from condorcap.pipeline import Run
+from condorcap.report.flows import FLOW_COLUMNS, flow_row, flows_text
+from condorcap.report.tables import write_rows
+from condorcap.request import Request
+
+
+@click.command("flows")
+@request_options
+@click.option("--all", "foreign", is_flag=True, help="Add the flows that are not HTCondor's.")
+@format_option()
+@top_option
+@output_option
+def command(request: Request, foreign: bool, form: str, top: int, output: str | None) -> None:
+    """A row per TCP connection, and per process that sends datagrams to a peer."""
+    run = Run(request)
+    hosts = run.analyzer.hosts
+    with reporting(run, output, streams=form != "text") as out:
+        if form == "text":
+            write_lines(out, flows_text(run.flows(foreign), hosts, top))
+        else:
+            rows = (flow_row(flow, run.capture.info, hosts) for flow in run.flows(foreign))
+            write_rows(out, form, FLOW_COLUMNS, rows)

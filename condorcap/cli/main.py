@@ -1,0 +1,93 @@
+"""The `condorcap` command: loads a subcommand when it is used, and ends every failure cleanly."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import signal
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import find_spec
+
+import click
+
+from condorcap import __version__
+from condorcap.errors import CondorcapError
+
+COMMANDS = {
+    "analyze": "The verdict: what is wrong, where, and what to change.",
+    "flows": "A row per connection or stream of datagrams.",
+    "messages": "A row per CEDAR message.",
+    "loss": "The ledger of collector updates: received, lost, rejected.",
+    "jobs": "A row per attempt to run a job, with the time of each phase.",
+    "timeline": "Packets and daemon log lines on one clock.",
+    "compare": "Loss and delay between two capture points.",
+    "plot": "Draw loss, latency or a job's conversation.",
+    "sniff": "Watch an interface live.",
+    "wireshark": "Find or install the Wireshark plug-in.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"condorcap.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> None:
+        # Left to click, both would end with status 1, which is --fail-on's.
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(128 + 13)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+def _build() -> str:
+    spec = find_spec("dissectors.packet")
+    compiled = spec is not None and (spec.origin or "").endswith(tuple(EXTENSION_SUFFIXES))
+    return "compiled" if compiled else "interpreted"
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(f"{__version__} ({_build()})", message="condorcap %(version)s")
+def cli() -> None:
+    """Analyze packet captures of an HTCondor pool.
+
+    \b
+    Start with:  condorcap analyze CAPTURE
+    """
+
+
+def _discard_output() -> None:
+    """Python would otherwise try to flush it again on the way out, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="condorcap")
+    except (CondorcapError, OSError) as error:
+        from condorcap.analysis.wording import plain
+
+        if isinstance(error, OSError):
+            _discard_output()
+        click.echo(f"condorcap: {plain(str(error))}", err=True)
+        sys.exit(2)

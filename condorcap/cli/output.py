@@ -1,0 +1,102 @@
+"""Where results, progress and warnings go."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from condorcap.analysis.wording import plain
+from condorcap.errors import CondorcapError
+from condorcap.pipeline import Run
+
+_PROGRESS_AFTER_S = 1.0
+
+
+@contextmanager
+def replacing(path: str, inputs: Iterable[str] = ()) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only if all goes well."""
+    target = Path(path)
+    if target.exists() and any(Path(one).exists() and target.samefile(one) for one in inputs):
+        raise CondorcapError(f"{path} is also an input; choose another name for the output")
+    special = target.exists() and not target.is_file()  # a device or a pipe cannot be replaced
+    final = target if special else target.resolve()
+    draft = final if special else final.with_name(f".condorcap-{os.getpid()}{final.suffix}")
+    try:
+        if not special:
+            if final.exists():
+                final.open("ab").close()  # a read-only file is not ours to replace
+            draft.touch(final.stat().st_mode if final.exists() else 0o666, exist_ok=False)
+        yield draft
+        if not special:
+            draft.replace(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CondorcapError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if not special and draft.exists():
+            draft.unlink()
+
+
+@contextmanager
+def opened(path: str | None, inputs: Iterable[str] = ()) -> Iterator[TextIO]:
+    if path in (None, "-"):
+        yield sys.stdout
+        return
+    with replacing(str(path), inputs) as draft, draft.open("w", encoding="utf-8") as out:
+        yield out
+
+
+@contextmanager
+def reporting(run: Run, path: str | None, streams: bool = False) -> Iterator[TextIO]:
+    """The output of a run, with progress meanwhile and the run's warnings afterwards.
+
+    `streams` is for commands that print while they read: a bar would garble their terminal.
+    """
+    with opened(path, run.request.inputs) as out, progress(run, not (streams and out.isatty())):
+        yield out
+        out.flush()
+    warn(run.warnings)
+
+
+@contextmanager
+def progress(run: Run, wanted: bool = True) -> Iterator[None]:
+    """A bar on standard error, if that is a terminal and the read turns out to be long."""
+    if not wanted or not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    started = time.monotonic()
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("Reading", total=None)
+
+    def show(share: float | None, packets: int | None) -> None:
+        if packets is None:
+            stack.close()
+        elif bar.live.is_started:
+            total = None if share is None else 1
+            bar.update(task, total=total, completed=share, description=f"{packets:,} packets")
+        elif time.monotonic() - started > _PROGRESS_AFTER_S:
+            stack.enter_context(bar)
+
+    with ExitStack() as stack:
+        run.on_progress = show
+        yield
+
+
+def write_lines(out: TextIO, lines: Iterable[str]) -> None:
+    out.writelines(f"{line}\n" for line in lines)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(f"condorcap: warning: {plain(warning)}", err=True)

@@ -1,0 +1,31 @@
+"""What a user should know about the capture before trusting any table made from it."""
+
+from __future__ import annotations
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.wording import TCPDUMP, counted
+
+
+def capture_caveats(analyzer: Analyzer) -> list[str]:
+    info = analyzer.info
+    caveats = list(info.warnings)
+    if info.clipped:
+        caveats.append(
+            f"the snap length of {info.snap_length} bytes cut {counted(info.clipped, 'packet')}, "
+            f"so messages cannot be read whole. Capture with: {TCPDUMP}"
+        )
+    if not analyzer.saw_condor:
+        caveats.append(
+            f"no HTCondor traffic in {counted(info.packets, 'packet')}. "
+            f"On a host of the pool, capture with: {TCPDUMP}"
+        )
+    if info.dropped:
+        caveats.append(
+            f"the capture itself dropped {counted(info.dropped, 'packet')}, which can look like "
+            "loss. Give tcpdump a larger buffer with -B 65536"
+        )
+    for limit, count in info.overruns.counts.items():
+        caveats.append(
+            f"limit passed {counted(count, 'time')}: {limit}. Only those items are affected"
+        )
+    return caveats
