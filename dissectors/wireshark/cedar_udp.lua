@@ -33,7 +33,7 @@ end
 function M.read_message(bytes, partial)
     local security = M.security_header(bytes)
     local message = { skip = security and security.size or 0, partial = partial }
-    message.size, message.encrypted = #bytes - message.skip, security and security.encrypted
+    message.size, message.encrypted = #bytes, security and security.encrypted
     if not message.encrypted then
         local exchange = { expects_command = true }
         message.command = messages.follow(exchange, 1, bytes:sub(message.skip + 1))
