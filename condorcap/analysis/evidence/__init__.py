@@ -1,0 +1,1 @@
+"""Measurements that the findings are judged on. No opinions here."""

@@ -1,0 +1,44 @@
+"""`condorcap analyze`."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from condorcap.cli.options import format_option, output_option, request_options
+from condorcap.cli.output import reporting, write_lines
+from condorcap.findings.finding import ERROR, WARNING
+from condorcap.pipeline import Run
+from condorcap.report.verdict import verdict_lines, verdict_object
+from condorcap.request import Request
+from condorcap.study import Study
+
+
+@click.command("analyze")
+@request_options
+@click.option(
+    "--collector-ads",
+    metavar="FILE",
+    help="The output of `condor_status -any -long`, taken just after the capture.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice([WARNING, ERROR]),
+    help="End with status 1 if a finding is at least this severe.",
+)
+@format_option("text", "json")
+@output_option
+def command(request: Request, fail_on: str | None, form: str, output: str | None) -> None:
+    """The verdict: what is wrong, where, and what to change."""
+    run = Run(request)
+    study = Study(run)
+    with reporting(run, output) as out:
+        run.complete()
+        verdict = study.verdict()
+        if form == "json":
+            print(json.dumps(verdict_object(run.analyzer, verdict), indent=1), file=out)
+        else:
+            write_lines(out, verdict_lines(run.analyzer, verdict))
+    if fail_on and verdict.reaches(fail_on):
+        click.get_current_context().exit(1)

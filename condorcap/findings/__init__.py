@@ -1,0 +1,1 @@
+"""Judgement: a module per family of rules, each rule with its threshold and advice."""

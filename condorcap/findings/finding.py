@@ -1,0 +1,56 @@
+"""What the rules conclude. Any text here may quote a packet or a log, so escape it for display."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+INFO, WARNING, ERROR = "info", "warning", "error"
+SEVERITIES = (INFO, WARNING, ERROR)
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: tuple[str, ...]  # one that starts with ">" aligns to the right
+    rows: tuple[tuple[str | int | None, ...], ...]
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A log line, already redacted."""
+
+    log: str
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: str
+    hosts: tuple[str, ...]  # bare addresses, of both ends
+    subject: str  # who, in a few words: "exec1 (10.0.0.5) -> collector on cm"
+    headline: str  # one sentence that can stand alone
+    summary: str
+    advice: str
+    evidence: tuple[str | Table, ...] = ()
+    frames: tuple[int, ...] = ()  # counted across all files of the capture
+    flows: tuple[int, ...] = ()
+    time: int | None = None  # of the first sign
+    log_lines: tuple[Quote, ...] = ()
+    cause: str | None = None  # the id of the finding that this one is a symptom of
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: tuple[Finding, ...]  # the most harmful first, each next to its cause
+    headline: str
+    pool: str  # versions and encryption, as far as they show
+    checked: tuple[tuple[str, str], ...]  # a topic, and what was found about it
+    not_checked: tuple[str, ...]
+    capture_next: tuple[str, ...]
+
+    def reaches(self, severity: str) -> bool:
+        """Whether any finding is at least so severe."""
+        return any(
+            one.severity in SEVERITIES[SEVERITIES.index(severity) :] for one in self.findings
+        )

@@ -1,0 +1,127 @@
+"""The verdict, as the first screen and as one JSON object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.wording import clock, counted, duration, iso
+from condorcap.capture.info import CaptureInfo
+from condorcap.findings.finding import WARNING, Finding, Table, Verdict
+from condorcap.report.latency import latency_rows, latency_text
+from condorcap.report.loss import sender_rows, sender_table
+from condorcap.report.tables import WIDTH, Columns, Row, aligned, paragraph, shorten
+
+SCHEMA = 1
+FINDING_COLUMNS: Columns = {
+    "id": "str", "severity": "str", "hosts": "object", "subject": "str", "summary": "str",
+    "evidence": "object", "advice": "str", "cause": "str", "time": "time", "frames": "object",
+    "files": "object", "flows": "object", "log_lines": "object",
+}  # fmt: skip
+
+_BRIEF_ROWS = 4
+_LOG_LINES_SHOWN = 2
+_TOPIC_WIDTH = 13
+
+
+def finding_row(finding: Finding, info: CaptureInfo) -> Row:
+    places = [info.locate(frame) for frame in finding.frames]
+    return {
+        "id": finding.id,
+        "severity": finding.severity,
+        "hosts": list(finding.hosts),
+        "subject": finding.subject,
+        "summary": finding.summary,
+        "evidence": [
+            line
+            for item in finding.evidence
+            for line in (aligned(item.headings, item.rows) if isinstance(item, Table) else [item])
+        ],
+        "advice": finding.advice,
+        "cause": finding.cause,
+        "time": iso(finding.time),
+        "frames": [number for _, number in places],
+        "files": [path for path, _ in places],
+        "flows": list(finding.flows),
+        "log_lines": [
+            {"log": line.log, "line": line.number, "text": line.text} for line in finding.log_lines
+        ],
+    }
+
+
+def verdict_object(analyzer: Analyzer, verdict: Verdict, clocks: Iterable[Row] = ()) -> Row:
+    info = analyzer.info
+    return {
+        "schema": SCHEMA,
+        "capture": {
+            "packets": info.packets,
+            "start": iso(info.start),
+            "end": iso(info.end),
+            "dropped": info.dropped,
+        },
+        "loss": sender_rows(analyzer),
+        "latency": latency_rows(analyzer),
+        "clocks": list(clocks),
+        "findings": [finding_row(finding, info) for finding in verdict.findings],
+    }
+
+
+def verdict_lines(analyzer: Analyzer, verdict: Verdict) -> list[str]:
+    opening = [*paragraph(title(analyzer.info, verdict), 0, 2), *paragraph(verdict.headline)]
+    findings = [finding_lines(finding) for finding in verdict.findings]
+    if verdict.reaches(WARNING):
+        middle = [*findings, *_in_brief(analyzer)]
+    else:
+        middle = [_checked(verdict), *findings]
+    blocks = [opening, *middle, _limits(verdict)]
+    return [line for block in blocks if block for line in ["", *block]][1:]
+
+
+def title(info: CaptureInfo, verdict: Verdict) -> str:
+    """The capture and the pool, in a line."""
+    source = PurePath(info.files[0]).name if info.files else "capture"
+    if len(info.files) > 1:
+        source += f" and {counted(len(info.files) - 1, 'more file')}"
+    parts = [counted(info.packets, "packet")]
+    if info.start is not None and info.end is not None:
+        parts.append(
+            f"{duration(info.end - info.start)} ({clock(info.start)}-{clock(info.end)} UTC)"
+        )
+    return f"{source}: {', '.join(filter(None, [*parts, verdict.pool]))}"
+
+
+def finding_lines(finding: Finding) -> list[str]:
+    lines = paragraph(f"{finding.severity.upper()} {finding.id}  {finding.subject}", 0, 4)
+    lines += paragraph(finding.summary, 2)
+    for item in finding.evidence:
+        lines += (
+            aligned(item.headings, item.rows, 4) if isinstance(item, Table) else paragraph(item, 2)
+        )
+    for quote in finding.log_lines[:_LOG_LINES_SHOWN]:
+        place = f"{PurePath(quote.log).name}:{quote.number}"
+        lines += paragraph(shorten(f"{place}: {quote.text}", 2 * WIDTH - 30), 4, 2)
+    return lines + paragraph(f"Do: {finding.advice}", 2)
+
+
+def _checked(verdict: Verdict) -> list[str]:
+    return [
+        line
+        for topic, text in verdict.checked
+        for line in paragraph(f"{topic:{_TOPIC_WIDTH}}{text}", 2, _TOPIC_WIDTH)
+    ]
+
+
+def _in_brief(analyzer: Analyzer) -> list[list[str]]:
+    senders = analyzer.ledger.worst_senders()
+    slowest = latency_text(analyzer, _BRIEF_ROWS, 2)
+    loss = [
+        "Collector updates, worst first (`condorcap loss` has them all):",
+        *sender_table(analyzer, senders[:_BRIEF_ROWS], 2),
+    ]
+    return [loss if senders else [], ["Latency, slowest first:", *slowest] if slowest else []]
+
+
+def _limits(verdict: Verdict) -> list[str]:
+    unseen = paragraph(f"Not checked: {' '.join(verdict.not_checked)}")
+    return (unseen if verdict.not_checked else []) + paragraph(" ".join(verdict.capture_next))
