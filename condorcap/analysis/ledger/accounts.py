@@ -63,7 +63,7 @@ class AdAccount:
     __slots__ = (
         "collector_lost", "daemon_start", "frame", "gaps", "interval", "jumps",
         "lifetime", "longest_run", "longest_silence", "lost", "name", "origin", "received",
-        "sender", "sequence", "stored_sequence", "time", "type", "unread",
+        "seen", "sender", "sequence", "stored_sequence", "time", "type", "unread",
     )  # fmt: skip
 
     def __init__(self, name: str, type: str, sender: Sender) -> None:
@@ -77,7 +77,8 @@ class AdAccount:
         self.longest_silence = 0  # across such a run
         self.interval: int | None = None  # between the latest two consecutive updates
         self.lifetime: int | None = None  # the ad's ClassAdLifetime in seconds, 0 if unset
-        # Of the latest update.
+        self.seen = 0  # when, even if only in part
+        # Of the latest numbered update.
         self.time = 0
         self.frame = 0
         self.jumps = 0
@@ -100,7 +101,7 @@ class Sender(Counts):
     __slots__ = (
         "ads", "bursts", "bursts_beheaded", "collector", "datagrams_lost", "datagrams_received",
         "episodes", "host", "last_hole_frame", "last_time",
-        "lengths", "missing_by_position", "refused", "transport",
+        "lengths", "missing_by_position", "origins", "refused", "transport",
         "unreadable",
     )  # fmt: skip
 
@@ -110,6 +111,7 @@ class Sender(Counts):
         self.collector = collector
         self.transport = transport
         self.ads: dict[str, AdAccount] = {}  # shared with the sender's other transport
+        self.origins = 0  # open flows
         self.last_time = 0
         self.last_hole_frame = 0  # where the capture last missed bytes of its TCP streams
         self.unreadable = 0  # received, with no sequence number to be had

@@ -87,7 +87,7 @@ class Book:
     def received(self, origin: Origin, message: Message) -> None:
         sender = origin.sender
         stamp = origin.stamps.read(message)
-        ad = None if stamp is None else self._account(sender, stamp)
+        ad = None if stamp is None else self._account(sender, stamp, message.time)
         sender.last_time = message.time
         self.enter(message.time, sender, ad, RECEIVED, 1)
         if ad is not None:
@@ -101,7 +101,7 @@ class Book:
     def incomplete(self, origin: Origin, message: Message, certain: bool) -> None:
         sender = origin.sender
         stamp = origin.stamps.read(message)
-        ad = None if stamp is None else self._account(sender, stamp)
+        ad = None if stamp is None else self._account(sender, stamp, message.time)
         sender.last_time = max(sender.last_time, message.time)
         self.enter(message.time, sender, ad, INCOMPLETE if certain else UNCERTAIN, 1)
         self._unnumbered(origin, ad, message, certain)
@@ -126,7 +126,7 @@ class Book:
                 suspected = gap.origin.unexplained(gap.missing, gap.short_messages)
                 self._spread(gap, suspected, POSSIBLY_VANISHED)
 
-    def _account(self, sender: Sender, stamp: Stamp) -> AdAccount | None:
+    def _account(self, sender: Sender, stamp: Stamp, time: int) -> AdAccount | None:
         ad = sender.ads.get(stamp.key)
         if ad is None:
             if self.tracked_ads >= limits.TRACKED_ADS:
@@ -134,6 +134,7 @@ class Book:
                 return None
             self.tracked_ads += 1
             ad = sender.ads[stamp.key] = AdAccount(redact_text(stamp.name), stamp.type, sender)
+        ad.seen = time
         return ad
 
     def _unnumbered(

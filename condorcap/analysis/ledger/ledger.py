@@ -42,6 +42,7 @@ class Ledger:
         self.history = History(interval)
         self.book = Book(overruns, self.history)
         self.senders: dict[tuple[str, Endpoint, str], Sender] = {}
+        self.forgotten_received = 0  # updates of the senders that `forget` dropped
         self.capture_start = 0
         self.capture_end: int | None = None  # known once the capture is over
 
@@ -122,8 +123,24 @@ class Ledger:
 
     def flow_closed(self, flow: Flow) -> None:
         origin = self._origins.pop(flow.id, None)
-        for session_id in origin.session_ids if origin else []:
-            self._sessions.pop(session_id, None)
+        if origin is not None:
+            origin.sender.origins -= 1
+            for session_id in origin.session_ids:
+                self._sessions.pop(session_id, None)
+
+    def forget(self, before: int) -> None:
+        """For a pass with no end: drops idle ads, and idle senders that never lost anything."""
+        for key, sender in list(self.senders.items()):
+            for name in [
+                name for name, ad in sender.ads.items() if ad.seen < before and not ad.gaps
+            ]:
+                del sender.ads[name]
+                self.book.tracked_ads -= 1
+            if sender.last_time < before and not sender.episodes and not sender.origins:
+                del self.senders[key]
+                self.forgotten_received += sender.received
+        hosts = {sender.host for sender in self.senders.values()}
+        self._short_messages = {host: self._short_messages[host] for host in hosts}
 
     def _is_collector(self, server: Endpoint) -> bool:
         return server[1] == COLLECTOR_PORT or server in self._collectors
@@ -187,6 +204,7 @@ class Ledger:
             return None
         origin = self._origins[flow.id] = Origin(flow, sender)
         origin.short_messages = self._short_messages[sender.host]
+        sender.origins += 1
         return origin
 
     def _follow_numbers(self, origin: Origin, message: DatagramMessage) -> None:
