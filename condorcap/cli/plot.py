@@ -1,0 +1,51 @@
+"""`condorcap plot`."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+
+import click
+
+from condorcap.analysis.series import Series
+from condorcap.cli.options import SecondsType, request_options
+from condorcap.cli.output import progress, replacing, warn
+from condorcap.errors import CondorcapError
+from condorcap.pipeline import Run
+from condorcap.request import Request
+
+_KINDS = ("loss", "slots", "fragments", "latency", "ladder")
+_FORMS = ("png", "svg", "pdf")
+
+
+@click.command("plot")
+@request_options
+@click.option("--kind", type=click.Choice(_KINDS), default="loss", show_default=True)
+@click.option(
+    "--interval", type=SecondsType(), help="Length of a step in time, for loss and slots."
+)
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
+def command(request: Request, kind: str, interval: int | None, output: str) -> None:
+    """Draw loss, latency or a job's conversation.
+
+    \b
+    loss       update loss and TCP retransmissions over time
+    slots      each ad's lost updates against time
+    fragments  loss by a datagram's position in its update
+    latency    the time that each command takes
+    ladder     the messages of one --job or --flow, with --log lines and silences
+    """
+    form = Path(output).suffix[1:].lower()
+    if form not in _FORMS:
+        raise CondorcapError(f"cannot tell the format of {output}; end it in .png, .svg or .pdf")
+    from condorcap.report.plots import canvas
+
+    run = Run(request)
+    series = Series(run.analyzer, interval)
+    with replacing(output, request.inputs) as draft, canvas.own_style():
+        with progress(run):
+            run.complete()
+        canvas.save(
+            importlib.import_module(f"condorcap.report.plots.{kind}").draw(series), draft, form
+        )
+    warn(run.warnings)
