@@ -9,8 +9,8 @@ from typing import Final
 from dissectors.cedar.keys import KeyMaterial
 
 _BLOCK: Final = 8
-_IV: Final = 16
-_TAG: Final = 16
+IV_SIZE: Final = 16
+TAG_SIZE: Final = 16
 _AES_KEY: Final = 32
 _KNOWN_BYTES: Final = 5
 _COUNTERS_AFTER_HOLE: Final = 4096
@@ -128,16 +128,16 @@ class GcmConnection:
         self, side: int, header: bytes, body: bytes, session_id: str | None
     ) -> bytes | None:
         self._ivs[side] = b""
-        if len(body) < _IV + _TAG:
+        if len(body) < IV_SIZE + TAG_SIZE:
             return None
         sent, received = (
             hashlib.sha256(clear).digest() if clear else bytes(32)
             for clear in (self._clear[side], self._clear[1 - side])
         )
         for key in [self._key] if self._key else self._keyring.aes_keys(session_id):
-            plain = _unseal(key, body[:_IV], 0, body[_IV:], sent + received + header)
+            plain = _unseal(key, body[:IV_SIZE], 0, body[IV_SIZE:], sent + received + header)
             if plain is not None:
-                self._key, self._ivs[side], self._counters[side] = key, body[:_IV], 1
+                self._key, self._ivs[side], self._counters[side] = key, body[:IV_SIZE], 1
                 self._keyring.remember(session_id, key)
                 return plain
         return None

@@ -6,7 +6,7 @@ from typing import Final
 
 from dissectors import limits
 from dissectors.cedar import session as outcomes
-from dissectors.cedar.ciphers import GcmConnection
+from dissectors.cedar.ciphers import IV_SIZE, TAG_SIZE, GcmConnection
 from dissectors.cedar.commands import CCB_REVERSE_CONNECT, SHARED_PORT_CONNECT
 from dissectors.cedar.context import Context
 from dissectors.cedar.framing import Framer
@@ -15,7 +15,7 @@ from dissectors.cedar.message import PEER, SENDER, Message
 from dissectors.cedar.session import Session
 from dissectors.cedar.values import INTEGER_SIZE, holds_attributes, small_integer, starts_clear
 from dissectors.conversations import registry
-from dissectors.conversations.base import Conversation
+from dissectors.conversations.base import Conversation, Unidentified
 
 # In mid-stream on an unknown port, this many framed messages stand in for a readable one.
 _CONVINCING_MESSAGES: Final = 4
@@ -27,8 +27,8 @@ class CedarConnection:
 
     __slots__ = (
         "_bytes", "_context", "_expected", "_framers", "_from_start", "_gcm", "_handshake",
-        "_whole_messages", "client_side", "conversation", "foreign", "messages", "recognised",
-        "session",
+        "_sent_iv", "_whole_messages", "client_side", "conversation", "foreign", "messages",
+        "recognised", "session",
     )  # fmt: skip
 
     def __init__(
@@ -42,9 +42,10 @@ class CedarConnection:
         self._gcm = None if context.keyring is None else GcmConnection(context.keyring)
         self._bytes = 0
         self._whole_messages = 0
+        self._sent_iv = 0  # a bit for each side
         self.session = Session()
         self._handshake = Handshake(self.session)
-        self.conversation: Conversation = registry.unidentified(self.session)
+        self.conversation: Conversation = Unidentified(self.session)
         self.client_side = client_side
         self.recognised = False
         self.foreign = False  # certainly not CEDAR, so nothing more need be fed
@@ -79,6 +80,8 @@ class CedarConnection:
         framer.push(b"", time, frame)
         framer.gap(size)
         self._drain(framer)
+        if framer.searching:
+            self.conversation.lose_place(side == self.client_side)
 
     def settle(self) -> None:
         """Both ends have paused, which is evidence of where a message ends."""
@@ -139,12 +142,22 @@ class CedarConnection:
         message.from_client = message.side == self.client_side
         if handshake.done or not handshake.in_clear(message):
             self._decipher(message)
+        self._measure(message)
         if handshake.done or not self._shake_hands(message):
-            if session.command is None and message.payload:
+            if not self.conversation.identified and message.payload:
                 self._identify(message)
             self.conversation.take(message)
         if message.command is None:
             message.command, message.command_name = session.command, session.command_name
+
+    def _measure(self, message: Message) -> None:
+        size = message.size
+        if (message.encrypted or message.decrypted) and self.session.cipher == "AES":
+            size -= TAG_SIZE * len(message.frame_sizes)
+            if not self._sent_iv >> message.side & 1:
+                self._sent_iv |= 1 << message.side
+                size -= IV_SIZE
+        message.plain_size = 0 if message.damaged else max(size, 0)
 
     def _join(self, message: Message) -> None:
         """A capture that starts in mid-stream may still hold part of the handshake."""
@@ -161,7 +174,7 @@ class CedarConnection:
             peer.start_here()
 
     def _identify(self, message: Message) -> None:
-        found = registry.identify(message, self.session)
+        found = registry.identify(message, self.conversation)
         if found is not None:
             self.conversation = found
             self.session.command = found.command

@@ -9,8 +9,8 @@ from dissectors.cedar.message import Decoder, Fields
 from dissectors.cedar.values import Reader
 
 
-def _rest(reader: Reader) -> int:
-    return len(reader.block(reader.remaining))
+def _address(reader: Reader) -> str:
+    return ".".join([str(part) for part in (reader.integer() & 0xFFFFFFFF).to_bytes(4)])
 
 
 _KINDS: Final[dict[str, Callable[[Reader], object]]] = {
@@ -20,7 +20,9 @@ _KINDS: Final[dict[str, Callable[[Reader], object]]] = {
     "str": lambda reader: reader.string(),
     "secret": lambda reader: reader.secret(),
     "ad": lambda reader: reader.ad(),
-    "opaque": _rest,  # bytes that are never shown; the field is their number
+    "bare_ad": lambda reader: reader.ad(False),  # without the two type strings
+    "ipv4": _address,
+    "opaque": lambda reader: reader.opaque(),
 }
 
 

@@ -46,6 +46,7 @@ class Message:
         "oversized",
         "payload",
         "pieces",
+        "plain_size",
         "queued",
         "raw",
         "raw_follows",
@@ -56,6 +57,7 @@ class Message:
         "truncated",
         "turn",
         "unfinished",
+        "unplaced",
         "wire_size",
     )  # fmt: skip
 
@@ -69,6 +71,7 @@ class Message:
         self.offset = offset  # of the first byte in its TCP stream
         self.size = 0  # without frame and fragment headers
         self.wire_size = 0
+        self.plain_size = 0  # on TCP, `size` without what AES adds; 0 if that is unknown
         self.frame_sizes: list[int] = []
         self.payload = b""  # plain text from the start to the first hole; empty if encrypted
         self.pieces: list[bytes] | None = None  # what survives after that hole
@@ -94,6 +97,7 @@ class Message:
         self.turn = NOBODY
         self.queued = False  # may wait as long as it likes for its reply, as a go-ahead does
         self.raw_follows = 0  # unframed bytes that the sender writes next
+        self.unplaced = False  # readable, but what came before it is missing
 
         self._fields: Fields | None = None
         self._undecoded = 0
@@ -126,7 +130,7 @@ class Message:
                 self.skipped = True
         self.skipped = self.skipped or reader.partial
         self._undecoded = reader.remaining
-        if self.pieces:
+        if self.pieces and not reader.confidential:
             surviving = salvage(self.pieces)
             if surviving.items(True):
                 fields["surviving"] = surviving
@@ -141,7 +145,7 @@ class Message:
     @property
     def state(self) -> str:
         _ = self.fields
-        if self.damaged or self.skipped:
+        if self.damaged or self.skipped or self.unplaced:
             return "partial"
         return "encrypted" if self.encrypted else "decrypted" if self.decrypted else "clear"
 

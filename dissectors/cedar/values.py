@@ -60,7 +60,9 @@ def holds_attributes(data: bytes) -> bool:
 
 
 class Reader:
-    __slots__ = ("_context", "_data", "_key", "_prefixed", "_secrets", "partial", "position")
+    __slots__ = (
+        "_context", "_data", "_key", "_prefixed", "_secrets", "confidential", "partial", "position",
+    )  # fmt: skip
 
     def __init__(
         self, data: bytes, position: int = 0, prefixed: bool = False, context: Context | None = None
@@ -73,6 +75,7 @@ class Reader:
         self._secrets = b""  # the secrets of a clear message form one cipher stream
         self.position = position
         self.partial = False  # something was passed over
+        self.confidential = False  # the rest of the message is never shown
 
     @property
     def remaining(self) -> int:
@@ -83,6 +86,12 @@ class Reader:
             raise Malformed
         self.position += size
         return self._data[self.position - size : self.position]
+
+    def opaque(self) -> int:
+        """Passes over file contents or credentials, and gives their size."""
+        self.confidential = True
+        size, self.position = self.remaining, len(self._data)
+        return size
 
     def integer(self) -> int:
         small = small_integer(self._data, self.position)

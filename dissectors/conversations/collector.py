@@ -69,5 +69,7 @@ class Collector(Conversation):
             describe_request(message, command)
         elif message.encrypted and self._latest not in QUERIES:
             message.describe("update")  # or an invalidation, which looks the same
+        else:
+            message.unplaced = message.inferred and not message.encrypted
         self._first = self._first and not message.from_client
         self._client_spoke_last = message.from_client
