@@ -9,7 +9,7 @@ from dissectors.network import dns
 from dissectors.network.icmp import parse_error
 from dissectors.packet import ICMP, ICMPV6, TCP, UDP
 from tests.captures import ethernet, ip, ipv4, read_packets, tcp_frame, timed, udp_frame
-from tests.network.helpers import A4, A6, B4, B6, decode
+from tests.dissectors.network.helpers import A4, A6, B4, B6, decode
 from tests.recordings import capture
 
 needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")

@@ -8,7 +8,7 @@ from dissectors.network.decoder import PacketDecoder
 from dissectors.network.icmp import parse_error
 from dissectors.packet import ACK, PSH, TCP, UDP
 from tests.captures import ethernet, ipv4, ipv6, tcp, tcp_frame, timed, udp, udp_frame
-from tests.network.helpers import A4, A6, B4, B6, decode
+from tests.dissectors.network.helpers import A4, A6, B4, B6, decode
 
 INNER = udp_frame(A4, B4, b"hello")[14:]
 INNER6 = udp_frame(A6, B6, b"hello")[14:]

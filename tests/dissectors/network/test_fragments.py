@@ -6,7 +6,7 @@ import pytest
 from dissectors.limits import PENDING_IP_FRAGMENT_BYTES, Overruns
 from dissectors.packet import SECOND, UDP
 from tests.captures import ethernet, ipv4, ipv6, timed, udp
-from tests.network.helpers import A4, A6, B4, B6, decode
+from tests.dissectors.network.helpers import A4, A6, B4, B6, decode
 
 PAYLOAD = bytes(range(250)) * 4
 

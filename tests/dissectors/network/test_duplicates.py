@@ -4,7 +4,7 @@ import pytest
 
 from dissectors.packet import MILLISECOND, SECOND
 from tests.captures import read_pcap, tcp_frame, timed, udp_frame
-from tests.network.helpers import A4, A6, B4, B6, decode
+from tests.dissectors.network.helpers import A4, A6, B4, B6, decode
 from tests.recordings import capture
 
 FAMILIES = pytest.mark.parametrize(("a", "b"), [(A4, B4), (A6, B6)])
