@@ -246,6 +246,13 @@ class UdpFlow(Flow):
         lost = self.incomplete + self.vanished
         return lost / (self.received + lost) if self.received + lost else None
 
+    def carries(self, packet: Packet) -> bool:
+        return (
+            packet.source == self._client[0]
+            and packet.destination == self._server[0]
+            and packet.destination_port == self._server[1]
+        )
+
     def count(self, packet: Packet) -> None:
         self.packets += 1
         self.end = max(self.end, packet.time)

@@ -42,6 +42,7 @@ class FlowTable:
         self._udp: dict[Key, UdpFlow] = {}
         self._processes: dict[ProcessKey, UdpFlow] = {}
         self._keys: dict[int, list[ProcessKey]] = {}  # of each CEDAR UDP flow, by its id
+        self._latest_process: UdpFlow | None = None  # a message's fragments come in a row
         self._lingering: deque[TcpFlow] = deque()
         self.open: dict[int, Flow] = {}
         self.closing: list[Flow] = []
@@ -61,6 +62,9 @@ class FlowTable:
 
     def long_message(self, packet: Packet) -> UdpFlow:
         process = datagrams.process_id(packet.payload)
+        flow = self._latest_process
+        if flow is not None and flow.process == process and flow.carries(packet):
+            return flow
         key = (packet.source, packet.destination, packet.destination_port, process)
         flow = self._processes.get(key)
         if flow is None:
@@ -72,6 +76,7 @@ class FlowTable:
             self._file(flow, key)
             if by_address[3]:
                 self._file(flow, by_address)
+        self._latest_process = flow
         return flow
 
     def short_message(self, packet: Packet) -> UdpFlow:
@@ -153,6 +158,7 @@ class FlowTable:
         if self.open.pop(flow.id, None) is None:
             return
         self.closing.append(flow)
+        self._latest_process = None
         for key in self._keys.pop(flow.id, []):
             if self._processes.get(key) is flow:
                 del self._processes[key]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import os
@@ -80,6 +81,7 @@ def _discard_output() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 20)  # the pass makes many objects and next to no cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

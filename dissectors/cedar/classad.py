@@ -7,13 +7,13 @@ from typing import Final
 
 from dissectors.cedar.secrets import redact_attribute
 
-_INTEGER: Final = re.compile(r"[-+]?[0-9]{1,19}")
 _REAL: Final = re.compile(
     r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,60}|\.[0-9]{1,60})(?:[eE][-+]?[0-9]{1,2})?"
 )
 _BARE_QUOTE: Final = re.compile(r'(?<!\\)"')
 _KEYWORDS: Final[dict[str, object]] = {"true": True, "false": False, "undefined": None}
 _WHOLE_ATTRIBUTE: Final = re.compile(rb"\0([A-Za-z_]\w{0,200} = [^\0]+)(?=\0)")
+_NEEDLES: Final[dict[str, bytes]] = {}  # by the names that our code asks for
 _SPACE: Final = 32
 _EQUALS: Final = 61
 
@@ -31,12 +31,17 @@ def _string(expression: str) -> str | None:
     return None if _BARE_QUOTE.search(inside) else inside.replace('\\"', '"')
 
 
+def _is_integer(expression: str) -> bool:
+    digits = expression[1:] if expression.startswith(("-", "+")) else expression
+    return len(digits) < 20 and digits.isdigit() and digits.isascii()
+
+
 def literal(text: str) -> object:
     """The value of a literal; any other expression stays text."""
     string = _string(text)
     if string is not None:
         return string
-    if _INTEGER.fullmatch(text):
+    if _is_integer(text):
         return int(text)
     if _REAL.fullmatch(text):
         return float(text)
@@ -58,7 +63,7 @@ class ClassAd:
         if not self._lowered:
             self._lowered = b"\0" + self._entries.lower()
         lowered = self._lowered
-        needle = b"\0" + name.lower().encode()
+        needle = _NEEDLES.get(name) or _NEEDLES.setdefault(name, b"\0" + name.lower().encode())
         start = lowered.rfind(needle)
         while start >= 0:
             after = start + len(needle)
@@ -76,7 +81,7 @@ class ClassAd:
 
     def integer(self, name: str) -> int | None:
         expression = self.expression(name)
-        return int(expression) if expression and _INTEGER.fullmatch(expression) else None
+        return int(expression) if expression and _is_integer(expression) else None
 
     def flag(self, name: str) -> bool | None:
         """A boolean, which the security handshake spells "YES" and "NO"."""

@@ -82,8 +82,8 @@ def _security_header(payload: bytes) -> tuple[int, str]:
 
 class DatagramMessage(Message):
     __slots__ = (
-        "advance", "fragments", "held", "idle_before", "jumps", "last_index", "number",
-        "overtaken", "parts", "source_port",
+        "advance", "fragments", "held", "highest_index", "idle_before", "jumps", "last_index",
+        "number", "overtaken", "parts", "source_port",
     )  # fmt: skip
 
     def __init__(self, context: Context, packet: Packet) -> None:
@@ -95,6 +95,7 @@ class DatagramMessage(Message):
         self.idle_before: int | None = None
         self.overtaken = False  # its process had begun a later message before it ended
         self.fragments = 0  # that arrived
+        self.highest_index = -1
         self.last_index = -1  # of the fragment marked last, if that arrived
         self.parts: dict[int, bytes] = {}
         self.held = 0
@@ -107,11 +108,29 @@ class DatagramMessage(Message):
     @property
     def length(self) -> int:
         """In datagrams. Without the last one, the least that it can have been."""
-        return self.last_index + 1 if self.last_index >= 0 else max(self.parts) + 2
+        return self.last_index + 1 if self.last_index >= 0 else self.highest_index + 2
 
     @property
     def missing(self) -> list[int]:
         return [] if self.complete else [n for n in range(self.length) if n not in self.parts]
+
+
+class _Opening:
+    """All that precedes a message's fields. A sender repeats it but for the nonce."""
+
+    __slots__ = ("_after_nonce", "_before_nonce", "command", "size")
+
+    def __init__(self, data: bytes, command: int) -> None:
+        self._before_nonce, _, rest = data.partition(b"\0Nonce = ")
+        self._after_nonce = rest[rest.find(b"\0") :]
+        self.size = len(data)
+        self.command = command
+
+    def starts(self, payload: bytes) -> bool:
+        return (
+            payload.startswith(self._before_nonce)
+            and payload[self.size - len(self._after_nonce) : self.size] == self._after_nonce
+        )
 
 
 class DatagramStream:
@@ -119,7 +138,7 @@ class DatagramStream:
 
     __slots__ = (
         "_context", "_finished", "_highest", "_jumps", "_key_id", "_last_time",
-        "pending", "repeats", "session",
+        "_opening", "pending", "repeats", "session",
     )  # fmt: skip
 
     def __init__(self, context: Context) -> None:
@@ -129,6 +148,7 @@ class DatagramStream:
         self._jumps = 0
         self._last_time = 0
         self._key_id = ""
+        self._opening: _Opening | None = None
         self.pending: dict[int, DatagramMessage] = {}
         self.repeats = 0  # fragments that the network delivered again
         self.session = Session()
@@ -153,10 +173,11 @@ class DatagramStream:
         if message is None or index in message.parts or 0 <= message.last_index < index:
             self.repeats += 1
             return None
-        if payload[8] and (not message.parts or index > max(message.parts)):
+        if payload[8] and index > message.highest_index:
             message.last_index = index
         message.parts[index] = payload[FRAGMENT_HEADER:]
         message.fragments += 1
+        message.highest_index = max(message.highest_index, index)
         message.size += packet.length - FRAGMENT_HEADER
         message.wire_size += packet.length
         message.last_time, message.last_frame = packet.time, packet.frame
@@ -209,6 +230,10 @@ class DatagramStream:
 
     def _decode(self, message: DatagramMessage) -> None:
         session = self.session
+        if self._opening is not None and self._opening.starts(message.payload):
+            self._describe(message, self._opening.command, self._opening.size)
+            return
+        self._opening = None
         if message.payload.startswith(SECURITY_MAGIC):
             self._decipher(message)
         elif message.payload:
@@ -222,9 +247,15 @@ class DatagramStream:
         if command == DC_AUTHENTICATE:
             command = self._resume(message)
         if command is not None:
-            session.command = message.command = command
-            message.command_name = command_name(command, session.client_version)
-            registry.describe_datagram(message, command, session)
+            if not message.decrypted and not message.damaged:
+                self._opening = _Opening(message.payload[: message.body], command)
+            self._describe(message, command, message.body)
+
+    def _describe(self, message: DatagramMessage, command: int, body: int) -> None:
+        message.body = body
+        self.session.command = message.command = command
+        message.command_name = command_name(command, self.session.client_version)
+        registry.describe_datagram(message, command, self.session)
 
     def _resume(self, message: DatagramMessage) -> int | None:
         reader = message.reader()

@@ -17,6 +17,13 @@ __all__ = ["Direction", "ReassemblyBudget", "StreamConsumer", "TcpConnection"]
 _CONTROL: Final = SYN | FIN | RST | ACK
 
 
+class _NoConsumer(StreamConsumer):
+    __slots__ = ()
+
+
+_NO_CONSUMER: Final = _NoConsumer()
+
+
 class TcpConnection(Lifecycle):
     __slots__ = ()
 
@@ -71,6 +78,8 @@ class TcpConnection(Lifecycle):
             direction.skip_acknowledged()
         for direction in self.sides:
             direction.flush()
+        for direction in self.sides:
+            direction.consumer = _NO_CONSUMER  # a cycle would keep both alive until a collection
 
     def ignore_payload(self) -> None:
         """Stop calling the consumer's `data` and `gap`. Events and measurements go on."""

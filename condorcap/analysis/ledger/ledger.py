@@ -171,7 +171,7 @@ class Ledger:
 
     def _is_cut(self, message: DatagramMessage) -> bool:
         """Whether the capture's start or end accounts for everything that is missing."""
-        first, last = min(message.parts), max(message.parts)
+        first, last = min(message.parts), message.highest_index
         at_start = message.idle_before is None and message.time - self.capture_start < _EDGE
         at_end = self.capture_end is not None and self.capture_end - message.last_time < _EDGE
         return (
