@@ -24,7 +24,7 @@ from dissectors.cedar.secrets import REDACTED, redact_attribute, redact_text
 from dissectors.cedar.values import INTEGER_SIZE, SECRET_MARKER, Malformed, Reader, small_integer
 
 _STRING = re.compile(rb"[ -~]+\0")
-_AD = re.compile(rb"\0{5}[\0\1]..[A-Za-z_]\w{0,200} ?=", re.DOTALL)
+_COUNT = re.compile(rb"(?=\0{5}[\0\1]..[A-Za-z_])", re.DOTALL)
 _FRAME_BUFFER = 4096
 _FRAGMENT_SIZE = 1000
 
@@ -88,20 +88,27 @@ class CedarAd(Packet):
     ]
 
 
+def _ad_end(data: bytes, start: int) -> int | None:
+    """Where the ad at `start` ends, if a whole and readable one is there."""
+    reader = Reader(data, start)
+    with suppress(Malformed):
+        # A count that is read one byte early is too small, so attributes land in the trailer.
+        if reader.at_ad() and not (ad := reader.ad()).partial:
+            return None if "=" in (ad.expression("MyType") or "") else reader.position
+    return None
+
+
 def _next_value(data: bytes, start: int, previous: Packet | None) -> tuple[type[Packet], int]:
     """The kind of value at `start`, and where it ends."""
-    reader = Reader(data, start)
-    if reader.at_ad():
-        with suppress(Malformed):
-            if not reader.ad().partial:
-                return CedarAd, reader.position
-    elif small_integer(data, start) is not None:
+    if end := _ad_end(data, start):
+        return CedarAd, end
+    if small_integer(data, start) is not None and not Reader(data, start).at_ad():
         return CedarInt, start + INTEGER_SIZE
     # Text at the very start may be the tail of a secret that began in the piece before.
-    elif isinstance(previous, CedarInt | CedarString) and (text := _STRING.match(data, start)):
+    if isinstance(previous, CedarInt | CedarString) and (text := _STRING.match(data, start)):
         return CedarString, text.end()
-    next_ad = _AD.search(data, start + INTEGER_SIZE)
-    return CedarBytes, next_ad.start() if next_ad else len(data)
+    counts = (found.start() for found in _COUNT.finditer(data, start + 1))
+    return CedarBytes, next((at for at in counts if _ad_end(data, at)), len(data))
 
 
 class _ValueListField(fields.PacketListField):

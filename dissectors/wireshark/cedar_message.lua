@@ -5,10 +5,10 @@ local M = {}
 local REVERSE_CONNECT, SHARED_PORT_CONNECT = 69, 75
 local AUTHENTICATE, INVALIDATE_KEY = 60010, 60014
 local FIRST_DAEMON_COMMAND = 400
-local ATTRIBUTE = "[%a_][%w_.]* ?="
-local AD = "\0\0\0\0\0[\0\1].." .. ATTRIBUTE
-local ATTRIBUTE_HERE = "^" .. ATTRIBUTE
-local SECRET_MARKER = "ZKM"
+local ATTRIBUTE = "^[%a_][%w_.]* ?="
+local COUNT_AND_LETTER = "\0\0\0\0\0[\0\1]..[%a_]"
+local SMALLEST_TEXT_COUNT = 0x2020
+local SECRET_MARKER = "^ZKM\0"
 local REDACTED = "[redacted]"
 local SECRET_NAMES = {
     "claimids?$", "claimidlist$", "capability$", "^_condor_priv", "^transferkey$",
@@ -46,46 +46,59 @@ local function first_int(bytes)
     return bytes:find("^\0\0\0\0....") and M.unsigned(bytes, 5, 4) or nil
 end
 
+local function entry_at(bytes, at)
+    return bytes:find(ATTRIBUTE, at) or bytes:find(SECRET_MARKER, at)
+end
+
 local function ad_at(bytes, at)
-    return bytes:find("^" .. AD, at) ~= nil
+    return bytes:find("^" .. COUNT_AND_LETTER, at) and entry_at(bytes, at + 8)
+end
+
+-- An enciphered secret hides its length, and with it the start of the name that follows.
+-- Returns where the attribute after that begins, or else the two NULs that end the ad.
+local function skip_ciphertext(bytes, at)
+    repeat
+        at = (bytes:find("\0", at, true) or #bytes) + 1
+    until at > #bytes or bytes:byte(at) == 0 or bytes:find(ATTRIBUTE .. " ", at)
+    return at
 end
 
 -- The ad whose count is at `start`: a {first, last} for each attribute, and where it stops.
 local function read_ad(bytes, start, limit)
-    local ad, at = { first = start }, start + 8
-    local left = math.min(M.unsigned(bytes, start + 5, 3), limit)
+    local ad, at = { first = start, count = M.unsigned(bytes, start + 5, 3) }, start + 8
+    local left = math.min(ad.count, limit)
     while left > 0 do
-        local nul = bytes:find("\0", at, true)
-        if not nul then
-            break
-        elseif bytes:find(ATTRIBUTE_HERE, at) then
+        local nul = bytes:find(ATTRIBUTE, at) and bytes:find("\0", at, true)
+        if nul then
             ad[#ad + 1] = { first = at, last = nul - 1 }
             at, left = nul + 1, left - 1
-        elseif bytes:sub(at, nul - 1) ~= SECRET_MARKER then
+        elseif not bytes:find(SECRET_MARKER, at) then
             break
-        elseif bytes:find(ATTRIBUTE_HERE .. " ?[ -~]", nul + 1) then
-            at = nul + 1
+        elseif bytes:find(ATTRIBUTE .. " ?[ -~]", at + 4) then
+            at = at + 4
         else
-            -- An enciphered secret hides its length, and with it the start of the next name.
-            local resume = bytes:find("\0" .. ATTRIBUTE .. " ", nul + 1)
-            if not resume or bytes:sub(nul, resume):find(AD) then
-                break
-            end
-            at, left = resume + 1, left - 2
+            at, left = skip_ciphertext(bytes, at + 4), left - 2
         end
     end
-    ad.last, ad.count = at - 1, M.unsigned(bytes, start + 5, 3)
+    ad.last = at - 1
     return ad
 end
 
 -- Values carry no type tags, so ads are found by shape: a count, then `Name =`.
+-- Also returns whether the limit cut the list short.
 function M.ads(bytes, attribute_limit)
-    local ads, start = {}, bytes:find(AD)
+    local ads, start = {}, bytes:find(COUNT_AND_LETTER)
     while start and attribute_limit > 0 do
-        local ad = read_ad(bytes, start, attribute_limit)
-        ads[#ads + 1] = ad
-        attribute_limit = attribute_limit - #ad - 1
-        start = bytes:find(AD, ad.last + 1)
+        local ad = ad_at(bytes, start) and read_ad(bytes, start, attribute_limit)
+        -- After a NUL, a count whose low byte is a letter also fits one byte early, and too small.
+        if ad and #ad == ad.count and entry_at(bytes, ad.last + 1) and ad_at(bytes, start + 1) then
+            ad = read_ad(bytes, start + 1, attribute_limit)
+        end
+        -- After the int 0, text such as `[ Name =` looks like an ad far larger than it proves.
+        if ad and (ad.count < SMALLEST_TEXT_COUNT or #ad >= SMALLEST_TEXT_COUNT) then
+            ads[#ads + 1], attribute_limit = ad, attribute_limit - #ad - 1
+        end
+        start = bytes:find(COUNT_AND_LETTER, (ad and ad.last or start) + 1)
     end
     return ads, start ~= nil
 end
@@ -142,7 +155,7 @@ local function opens_with_command(bytes, number)
     if not name then
         return false
     elseif number == SHARED_PORT_CONNECT or number == INVALIDATE_KEY then
-        return bytes:find("^[!-~]+[\0\n]", 9) and not bytes:find(ATTRIBUTE_HERE, 9)
+        return bytes:find("^[!-~]+[\0\n]", 9) and not bytes:find(ATTRIBUTE, 9)
     elseif not ad_at(bytes, 9) then
         return number >= FIRST_DAEMON_COMMAND and bytes:find("^<[%w[]", 9)
     elseif is_update(number) then

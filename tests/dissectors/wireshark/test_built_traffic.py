@@ -12,6 +12,7 @@ from dissectors.scapy_layers import (
     CedarMacFrame,
     CedarMessage,
     CedarSecurity,
+    CedarString,
     to_fragments,
     to_frames,
 )
@@ -71,6 +72,25 @@ def test_segmentation_does_not_matter(save, options):
     commands, attributes = dissect(save(frames), "cedar.command", "cedar.attr", options=options)
     assert texts(commands) == ["0", "2", "13", "1", "2"] * len(sizes)
     assert len(attributes) == 9 * len(sizes)
+
+
+def test_ads_are_found_whatever_their_count_looks_like(save):
+    counts = [1, 1, ord("A"), 256, 256 + ord("e"), 2]
+    ads = [CedarAd(attributes=[f"Name{n} = 1" for n in range(count)]) for count in counts]
+    ads.append(CedarAd(attributes=["ZKM", "First = 1"]))
+    not_an_ad = [CedarInt(value=0), CedarString(value="[ Nested = 1 ]")]
+    path = save(datagrams([CedarMessage(values=[CedarInt(value=60010), *ads, *not_an_ad])]))
+    found, attributes = dissect(path, "cedar.ad", "cedar.attr")
+    assert list(map(int, texts(found))) == [*counts, 1]
+    assert texts(attributes) == [a.decode() for ad in ads for a in ad.attributes if a != b"ZKM"]
+
+
+def test_an_enciphered_secret_costs_only_the_next_attribute(save):
+    hidden = CedarAd(count=4, attributes=["A = 1", "ZKM", b"\x9c\0\xfeqB = 2", "C = 3"])
+    last = CedarAd(count=2, attributes=["D = 4", "ZKM", b"\x9c\0\xfe"])
+    values = [CedarInt(value=60010), hidden, last, CedarAd(attributes=["E = 5"])]
+    (attributes,) = dissect(save(datagrams([CedarMessage(values=values)])), "cedar.attr")
+    assert texts(attributes) == ["A = 1", "C = 3", "D = 4", "E = 5"]
 
 
 def test_frames_with_a_mac_in_mid_stream(save):
