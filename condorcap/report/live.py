@@ -1,0 +1,208 @@
+"""The state of a live capture: as a screen, as a line and as a JSON object."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.evidence.kernel import KernelCounters
+from condorcap.analysis.ledger import accounts
+from condorcap.analysis.ledger.accounts import Counts
+from condorcap.analysis.tally import RECENT, RecentAd, RecentSender
+from condorcap.analysis.wording import clock, counted, duration, iso, percent, plain, seconds, size
+from condorcap.findings.finding import Finding
+from condorcap.report.loss import _counts as counts_row
+from condorcap.report.tables import Row, aligned
+
+_MOST_FINDINGS = 20
+
+
+@dataclass(frozen=True)
+class Status:
+    """Counts are since the start unless named recent. Another thread may read it."""
+
+    interface: str
+    up: bool
+    start: int
+    time: int
+    packets: int
+    dropped: int
+    updates: Counts
+    recent: Counts
+    recent_senders: list[RecentSender]
+    recent_ads: list[RecentAd]
+    received_by_sender: Mapping[str, int]
+    lost_by_sender: Mapping[str | None, int]
+    lost_by_ad: Mapping[str | None, int]
+    kernel: KernelCounters
+    findings: tuple[Finding, ...]
+    tracked_ads: int
+    writing: bool | None  # None unless it was asked for
+
+
+@dataclass(frozen=True)
+class Interval:
+    status: Status
+    length: int
+    packet_rate: float
+    update_rate: float
+
+
+def interval_object(interval: Interval) -> Row:
+    status, kernel = interval.status, interval.status.kernel
+    return {
+        "time": iso(status.time),
+        "interval_s": seconds(interval.length),
+        "interface_up": status.up,
+        "packets": status.packets,
+        "packets_per_s": round(interval.packet_rate, 1),
+        "updates_per_s": round(interval.update_rate, 1),
+        "dropped": status.dropped,
+        "updates": counts_row(status.updates),
+        "recent": counts_row(status.recent),
+        "recent_senders": [
+            {
+                "sender": one.host,
+                "sender_name": one.name,
+                "received": one.counts.received,
+                "lost": one.counts.lost,
+                "possibly_vanished": one.counts.by_kind[accounts.POSSIBLY_VANISHED],
+                "rejected": one.counts.by_kind[accounts.REJECTED],
+                "loss_rate": one.counts.loss_rate,
+            }
+            for one in status.recent_senders
+        ],
+        "recent_ads": [
+            {"name": ad.name, "sender": ad.host, "lost": ad.lost} for ad in status.recent_ads
+        ],
+        "host": {
+            "socket_drops": kernel.socket_drops,
+            "receive_buffer_errors": kernel.receive_buffer_errors,
+            "listen_overflows": kernel.listen_overflows,
+            "socket_queue_bytes": kernel.socket_queue,
+            "socket_buffer_bytes": kernel.receive_buffer,
+            "rmem_max_bytes": kernel.rmem_max,
+        },
+        "tracked_ads": status.tracked_ads,
+        "findings": [
+            {"id": one.id, "severity": one.severity, "hosts": one.hosts, "summary": one.headline}
+            for one in status.findings[:_MOST_FINDINGS]
+        ],
+    }
+
+
+def interval_line(interval: Interval) -> str:
+    status = interval.status
+    losing = [one for one in status.recent_senders if one.counts.lost][:3]
+    worst = ", ".join(f"{_name(one)} {percent(one.counts.loss_rate)}" for one in losing)
+    parts = [
+        f"{clock(status.time)} {_rates(interval)}",
+        f"lost on the network {status.updates.lost:,}" + (f" (lately {worst})" if worst else ""),
+        f"socket drops {_number(status.kernel.socket_drops)}",
+        f"capture drops {status.dropped:,}",
+        " ".join(dict.fromkeys(finding.id for finding in status.findings)),
+    ]
+    return plain("; ".join(filter(None, parts)))
+
+
+def screen_lines(interval: Interval, height: int) -> list[str]:
+    status, recent = interval.status, interval.status.recent
+    title = f"{status.interface} at {clock(status.time)} UTC, for "
+    lines = [
+        f"{title}{duration(status.time - status.start)}: {_rates(interval)}",
+        "",
+        f"Network    {_loss(recent)} in the last {duration(RECENT)}; in all, "
+        f"{status.updates.lost:,} ({percent(status.updates.loss_rate)})",
+        *_host_lines(status.kernel),
+        f"Capture    {counted(status.dropped, 'packet')} dropped by condorcap; "
+        f"{counted(status.updates.by_kind[accounts.UNCERTAIN], 'update')} uncertain"
+        + ("; writing has stopped" if status.writing is False else ""),
+    ]
+    findings = [f"{one.severity.upper()} {one.id}  {one.headline}" for one in status.findings]
+    tables = [table for table in (_sender_table(status), _ad_table(status)) if table[1:]]
+    blocks = [findings or ["No findings so far."], *tables]
+    for index, block in enumerate(blocks):
+        room = max((height - len(lines)) // (len(blocks) - index) - 1, 2)
+        lines += ["", *block[:room]]
+    return [plain(line) for line in lines]
+
+
+def live_caveats(analyzer: Analyzer, written: bool) -> list[str]:
+    info, caveats = analyzer.info, []
+    if not analyzer.saw_condor:
+        caveats.append(
+            f"no HTCondor traffic in {counted(info.packets, 'packet')}. "
+            "Try -i any, and --port if the collector is not on 9618"
+        )
+    if info.dropped:
+        caveats.append(
+            f"condorcap itself dropped {counted(info.dropped, 'packet')}; updates missing at those "
+            "times count as uncertain, not as lost"
+            + (". The written files do not record this, and will show loss" if written else "")
+        )
+    if info.clipped:
+        caveats.append(f"{counted(info.clipped, 'packet')} cut at {size(info.snap_length)}")
+    if forgotten := analyzer.ledger.forgotten_received:
+        caveats.append(
+            f"the report leaves out {counted(forgotten, 'update')} received from senders that "
+            "lost nothing and then fell silent (--forget)"
+        )
+    for limit, count in info.overruns.counts.items():
+        caveats.append(
+            f"limit passed {counted(count, 'time')}: {limit}. Only those items are affected"
+        )
+    return caveats
+
+
+def _rates(interval: Interval) -> str:
+    rates = f"{interval.packet_rate:,.0f} packets/s, {interval.update_rate:,.0f} updates/s"
+    return rates if interval.status.up else f"{rates}, interface down"
+
+
+def _loss(counts: Counts) -> str:
+    return f"{counted(counts.lost, 'update')} lost ({percent(counts.loss_rate)})"
+
+
+def _host_lines(kernel: KernelCounters) -> list[str]:
+    collector = (
+        "no collector's UDP socket is open here"
+        if kernel.socket_drops is None
+        else f"{counted(kernel.socket_drops, 'datagram')} dropped at the collector's socket"
+    )
+    return [
+        f"This host  {collector}",
+        f"           queue {size(kernel.socket_queue)}, buffer {size(kernel.receive_buffer)}, "
+        f"rmem_max {size(kernel.rmem_max)}",
+        f"           all sockets: RcvbufErrors {_number(kernel.receive_buffer_errors)}, "
+        f"listen overflows {_number(kernel.listen_overflows)}",
+    ]
+
+
+def _sender_table(status: Status) -> list[str]:
+    headings = ("worst senders lately", ">received", ">lost", ">rate", ">possibly", ">rejected")
+    rows = [
+        (
+            _name(one),
+            one.counts.received,
+            one.counts.lost,
+            percent(one.counts.loss_rate),
+            one.counts.by_kind[accounts.POSSIBLY_VANISHED],
+            one.counts.by_kind[accounts.REJECTED],
+        )
+        for one in status.recent_senders
+    ]
+    return aligned(headings, rows)
+
+
+def _ad_table(status: Status) -> list[str]:
+    rows = [(ad.lost, ad.host, ad.name) for ad in status.recent_ads]
+    return aligned((">lost", "from", "worst slots lately"), rows)
+
+
+def _name(sender: RecentSender) -> str:
+    return sender.name or sender.host
+
+
+def _number(count: int | None) -> str:
+    return "-" if count is None else f"{count:,}"
