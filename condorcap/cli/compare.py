@@ -1,0 +1,73 @@
+"""`condorcap compare`."""
+
+from __future__ import annotations
+
+import click
+
+from condorcap.analysis.compare.comparison import Comparison
+from condorcap.analysis.compare.point import Point
+from condorcap.analysis.selection import Moment, Selection
+from condorcap.cli.options import (
+    MomentType,
+    format_option,
+    host_option,
+    keys_option,
+    output_option,
+    top_option,
+)
+from condorcap.cli.output import opened, progress, warn, write_lines
+from condorcap.errors import CondorcapError
+from condorcap.pipeline import Run
+from condorcap.report import compare
+from condorcap.report.tables import write_rows
+from condorcap.request import Request
+
+_VIEWS = {
+    "path": (compare.COMPARE_COLUMNS, compare.compare_rows, compare.compare_text),
+    "update": (compare.UPDATE_COLUMNS, compare.update_rows, compare.updates_text),
+}
+
+
+@click.command("compare")
+@click.argument("captures", nargs=2, metavar="CAPTURE_A CAPTURE_B")
+@host_option
+@click.option("--port", "ports", multiple=True, type=click.IntRange(0, 65535), metavar="PORT",
+    help="Only packets on this port, at either point. Repeatable.")  # fmt: skip
+@click.option("--since", type=MomentType(),
+    help="Start here, on A's clock: ISO 8601, a time of day (UTC), or +SECONDS.")  # fmt: skip
+@click.option("--until", type=MomentType(), help="Stop here.")
+@keys_option
+@click.option("--by", type=click.Choice(list(_VIEWS)), default="path", show_default=True,
+    help="A row per sender, receiver and transport, or per update lost.")  # fmt: skip
+@format_option()
+@top_option
+@output_option
+def command(
+    captures: tuple[str, str],
+    hosts: tuple[str, ...],
+    ports: tuple[int, ...],
+    since: Moment | None,
+    until: Moment | None,
+    keys: tuple[str, ...],
+    by: str,
+    form: str,
+    top: int,
+    output: str | None,
+) -> None:
+    """Loss and one-way delay between two capture points, whose clocks need not agree."""
+    if captures == ("-", "-"):
+        raise CondorcapError("only one of the two captures can come from standard input")
+    runs = [Run(Request((path,), keys=keys)) for path in captures]
+    first, second = (Point(run.analyzer) for run in runs)
+    columns, rows, text = _VIEWS[by]
+    with opened(output, (*captures, *keys)) as out:
+        for run, point in zip(runs, (first, second), strict=True):
+            with progress(run):
+                run.complete()
+            warn(f"{point.name}: {one.removeprefix(f'{point.name}: ')}" for one in run.warnings)
+        selection = Selection(hosts, frozenset(ports), since=since, until=until)
+        comparison = Comparison(first, second, selection)
+        if form == "text":
+            write_lines(out, text(comparison, top))
+        else:
+            write_rows(out, form, columns, rows(comparison))
