@@ -23,6 +23,7 @@ from dissectors.packet import SECOND, SYN, TCP, UDP, Packet
 
 _DNS_PORT: Final = 53
 _SWEEP_INTERVAL: Final = 30 * SECOND
+_DISORDER: Final = 5 * SECOND
 _CLOCK_JUMP: Final = 86400 * SECOND
 _FOREVER: Final = 2**62 - 1
 
@@ -113,11 +114,12 @@ class Analyzer:
             self.until = self.selection.until.resolve(time)
 
     def _follow_clock(self, packet: Packet, following: Packet) -> None:
-        if abs(packet.time - self.now) > _CLOCK_JUMP:
+        in_line = self.now - _DISORDER <= packet.time <= following.time + _DISORDER
+        if not in_line and following.time >= self.now - _DISORDER:
             self.info.overruns.count("clock jump")
-            if abs(following.time - self.now) < _CLOCK_JUMP:
-                packet.time = self.now  # one wild stamp must not expire everything
-                return
+            packet.time = self.now  # one wild stamp must not expire everything
+        elif abs(packet.time - self.now) > _CLOCK_JUMP:
+            self.info.overruns.count("clock jump")
             self.ledger.book.blind(min(self.now, packet.time), max(self.now, packet.time))
         if abs(packet.time - self._last_tick) >= SECOND:
             self.advance(packet.time)
