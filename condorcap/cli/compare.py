@@ -71,3 +71,4 @@ def command(
             write_lines(out, text(comparison, top))
         else:
             write_rows(out, form, columns, rows(comparison))
+    warn(compare.compare_caveats(comparison))

@@ -12,8 +12,9 @@ from dissectors.packet import MILLISECOND, SECOND, UDP
 COMPARE_COLUMNS: Columns = {
     "source": "str", "destination": "str", "transport": "str", "sent": "int", "lost": "int",
     "loss_rate": "float", "uncertain": "int", "missed_at_source": "int",
-    "missed_at_destination": "int", "delay_median_s": "float", "delay_p95_s": "float",
-    "clock_offset_s": "float", "clock_uncertainty_s": "float", "file": "str", "frames": "object",
+    "missed_at_destination": "int", "outside": "int", "delay_median_s": "float",
+    "delay_p95_s": "float", "clock_offset_s": "float", "clock_uncertainty_s": "float",
+    "file": "str", "frames": "object",
 }  # fmt: skip
 UPDATE_COLUMNS: Columns = {
     "time": "time", "source": "str", "destination": "str", "name": "str", "type": "str",
@@ -40,6 +41,7 @@ def compare_rows(comparison: Comparison) -> list[Row]:
             "uncertain": path.uncertain,
             "missed_at_source": path.missed_at_source,
             "missed_at_destination": path.missed_at_destination,
+            "outside": path.outside,
             "delay_median_s": seconds(path.delays.median()),
             "delay_p95_s": seconds(path.delays.percentile(95)),
             "clock_offset_s": seconds(offset),
@@ -122,6 +124,25 @@ def updates_text(comparison: Comparison, top: int) -> list[str]:
     return lines + _unreadable(updates)
 
 
+def compare_caveats(comparison: Comparison) -> list[str]:
+    """Reasons to doubt the loss, whatever form it is shown in."""
+    caveats = []
+    lossy = [path for path in comparison.paths if path.lost]
+    if comparison.guessed_sides and lossy:
+        caveats.append(
+            "the traffic does not show which point is nearer the sender, so the one that saw "
+            "more of its packets is taken to be. If it is not, the other capture just missed them"
+        )
+    for side, point in enumerate(comparison.points):
+        if all(protocol != UDP for _, _, protocol in point.routes) and any(
+            path.transport == "udp" and path.side != side for path in lossy
+        ):
+            caveats.append(
+                f"{point.name} holds no UDP at all. If its filter left UDP out, that is not loss"
+            )
+    return caveats
+
+
 def _fine(nanoseconds: int | None) -> str:
     if nanoseconds is not None and nanoseconds < MILLISECOND:
         return f"{nanoseconds / MILLISECOND:.3f} ms"
@@ -177,9 +198,9 @@ def _clocks(comparison: Comparison) -> str:
     text = "The clock offset half-way through is unknown."
     if offset is not None:
         text = (
-            f"B's clock is {abs(offset) / SECOND:,.6f} s {'behind' if offset < 0 else 'ahead of'} "
-            f"A's, give or take {_fine(piece.bound)}. That and the delays assume that the "
-            "quickest packets took equally long each way."
+            f"B's clock minus A's is {offset / SECOND:+z,.6f} s, give or take "
+            f"{_fine(piece.bound)}. That and the delays assume that the quickest packets took "
+            "equally long each way."
         )
     if piece.drift:
         text += f" B's clock drifts by {piece.drift * 1e6:+.1f} ppm, which is allowed for."
@@ -194,34 +215,25 @@ def _notes(comparison: Comparison) -> list[str]:
         f"NAT shows {host} as {', '.join(sorted(aliases))} at the far point."
         for host, aliases in list(comparison.aliases.items())[:_EXAMPLES]
     ]
-    if comparison.guessed_sides:
-        notes.append(
-            "The traffic does not show which point is nearer the sender. The one that saw more "
-            "of its packets is taken to be; if it is not, what is called lost is a capture's miss."
-        )
     missed: Counter[int] = Counter()
     for path in paths:
         missed[path.side] += path.missed_at_source
         missed[1 - path.side] += path.missed_at_destination
-    for side, point in enumerate(comparison.points):
+    for side in (0, 1):
         if missed[side]:
             notes.append(
                 f"{'AB'[side]} lacks {counted(missed[side], 'packet')} that did arrive. That is "
                 "not loss: the capture missed them, or something in between made them."
             )
-        if not any(protocol == UDP for _, _, protocol in point.routes) and any(
-            path.lost and path.transport == "udp" and path.side != side for path in paths
-        ):
-            notes.append(f"{'AB'[side]} holds no UDP at all. Check that its filter lets UDP in.")
     if uncertain := sum(path.uncertain for path in paths):
         notes.append(
             f"Not counted as lost: {counted(uncertain, 'packet')} (datagrams or bare ACKs) that "
             "went missing while the receiving capture was itself missing packets."
         )
-    if comparison.outside:
+    if outside := sum(path.outside for path in paths):
         notes.append(
-            f"Left out: {counted(comparison.outside, 'packet')} due before the other capture's "
-            "first packet or after its last."
+            f"Left out: {counted(outside, 'packet')} due before the other capture's "
+            "first packet or after its last, when it may not have been running."
         )
     if unshared := comparison.unshared:
         busiest = ", ".join(

@@ -18,6 +18,7 @@ _TICK = 1000  # most captures count microseconds
 _BINS = 24
 _FEWEST_BINS = 6
 _FASTEST_DRIFT = 1e-3
+_HALVINGS = 24
 _SHORTEST_PIECE = 2 * SECOND
 
 
@@ -106,13 +107,13 @@ def _fit(above: list[Sample], below: list[Sample]) -> list[Piece]:
     end = max(side[-1][0] for side in (above, below) if side)
     if not above or not below:
         return [Piece(start)]
-    fences = []
-    for drift in (_drift(above, below, start, end), 0):
-        high = min(lag - round(drift * (time - start)) for time, lag in above)
-        low = max(lag - round(drift * (time - start)) for time, lag in below)
-        fences.append((high - low, low, drift))
+    drifting = _gap(above, below, start, _drift(above, below, start, end))
+    steady = _gap(above, below, start, 0)
     # A queue that grows one way looks like drift, but would squeeze the round trip.
-    width, low, drift = fences[0] if 2 * fences[0][0] >= fences[1][0] else fences[1]
+    width, low, drift = drifting if 2 * drifting[0] >= steady[0] else steady
+    overlap = min(above[-1][0], below[-1][0]) - max(above[0][0], below[0][0])
+    if width < 0 and 2 * overlap > end - start:
+        width, low, drift = _gap(above, below, start, _widest(above, below, start))
     if width >= -_TICK:
         return [Piece(start, low + width // 2, drift, max(width, 0) // 2 + _TICK)]
     if end - start < _SHORTEST_PIECE:
@@ -120,6 +121,26 @@ def _fit(above: list[Sample], below: list[Sample]) -> list[Piece]:
     middle = ((start + end) // 2, 0)
     cut_above, cut_below = bisect_left(above, middle), bisect_left(below, middle)
     return _fit(above[:cut_above], below[:cut_below]) + _fit(above[cut_above:], below[cut_below:])
+
+
+def _gap(
+    above: list[Sample], below: list[Sample], start: int, drift: float
+) -> tuple[int, int, float]:
+    """How wide a band of this slope fits between the samples, and its lower edge at `start`."""
+    high = min(lag - round(drift * (time - start)) for time, lag in above)
+    low = max(lag - round(drift * (time - start)) for time, lag in below)
+    return high - low, low, drift
+
+
+def _widest(above: list[Sample], below: list[Sample], start: int) -> float:
+    """The slope of the widest band. Tilting it away from where it is pinched makes room."""
+    least, most = -_FASTEST_DRIFT, _FASTEST_DRIFT
+    for _ in range(_HALVINGS):
+        drift = (least + most) / 2
+        _, top = min((lag - round(drift * (time - start)), time) for time, lag in above)
+        _, bottom = max((lag - round(drift * (time - start)), time) for time, lag in below)
+        least, most = (least, drift) if top > bottom else (drift, most)
+    return least
 
 
 def _drift(above: list[Sample], below: list[Sample], start: int, end: int) -> float:

@@ -11,7 +11,7 @@ from condorcap.analysis.compare.clock import Clock, Lag
 from condorcap.analysis.compare.crossing import Crossing
 from condorcap.analysis.compare.links import UNMATCHED, Link, find_links, unlinked
 from condorcap.analysis.compare.point import HostPair, Point
-from condorcap.analysis.compare.sides import place_hosts
+from condorcap.analysis.compare.sides import dead_links, place_hosts
 from condorcap.analysis.distribution import Distribution
 from condorcap.analysis.selection import Selection
 from condorcap.errors import CondorcapError
@@ -35,6 +35,7 @@ class Path:
     uncertain: int = 0
     missed_at_source: int = 0
     missed_at_destination: int = 0
+    outside: int = 0  # due when the other capture may not have been running; not in `sent`
     lost_frames: list[int] = field(default_factory=list)
     delays: Distribution = field(default_factory=Distribution)
 
@@ -64,7 +65,6 @@ class Comparison:
         self.paths: list[Path] = []
         self.updates: list[LostUpdate] = []
         self.aliases: dict[str, set[str]] = {}
-        self.outside = 0  # packets sent while the other capture may not have been running
         self.unshared: Counter[HostPair] = Counter()  # packets not due to pass both points
         self._selection = selection
         self._ads = [list(point.ads) for point in self.points]
@@ -110,11 +110,11 @@ class Comparison:
             )
         if not links:
             raise CondorcapError(
-                f"{both} have no packets in common. They must be recorded at the same time, "
-                "at two hosts that reach each other"
+                f"{both} have no packets in common. Either they were recorded at different "
+                "times, or nothing passed between those two points"
             )
         place_hosts(self.points, links)
-        return links
+        return links + dead_links(self.points, links)
 
     def _total(self, links: list[Link]) -> None:
         crossings = [
@@ -124,11 +124,12 @@ class Comparison:
         ]
         blind: tuple[list[int], list[int]] = ([], [])
         for crossing in crossings:
-            side, arrived = crossing.side, crossing.arrived
+            side, sent, arrived = crossing.side, crossing.sent, crossing.arrived
+            first, last = crossing.lag.window(*self._covered(1 - side))
             blind[1 - side].extend(
-                crossing.lag.due(crossing.sent.times[index])
+                crossing.lag.due(sent.times[index])
                 for index in crossing.missed
-                if self._is_due(side, crossing.sent.times[index])
+                if first <= sent.times[index] <= last
             )
             blind[side].extend(
                 self._lags[1 - side].due(arrived.times[index])
@@ -152,10 +153,6 @@ class Comparison:
 
     def _wants_hosts(self, pair: HostPair) -> bool:
         return any(self._selection.wants_hosts(*pair, point.hosts) for point in self.points)
-
-    def _is_due(self, side: int, time: int) -> bool:
-        first, last = self._lags[side].window(*self._covered(1 - side))
-        return first <= time <= last
 
     def _unannounced(self, crossing: Crossing) -> list[int]:
         """Those that left while the capture at the sender was running."""
@@ -181,7 +178,7 @@ class Comparison:
                 if (offset := self.clock.offset(moment)) is not None:
                     path.delays.add(there - time + (offset if side else -offset))
             elif not first <= time <= last:
-                self.outside += 1
+                path.outside += crossing.wire_packets(sent, index)
                 continue
             elif index in crossing.foreign:
                 self.unshared[crossing.source, crossing.destination_alias] += 1
@@ -201,7 +198,7 @@ class Comparison:
                 not ports or _has_port(ports, arrived.ports[index])
             ):
                 path.missed_at_source += crossing.wire_packets(arrived, index)
-        if path.sent or path.missed_at_source:
+        if path.sent or path.missed_at_source or path.outside:
             self.paths.append(path)
             self._name_updates(crossing, path)
             if crossing.source != crossing.source_alias:

@@ -94,7 +94,7 @@ class Crossing:
                 self.destination != self.destination_alias and ports & 0xFFFF not in served
             ):
                 self.foreign.update(sends.pop(ports))
-        for ports in [ports for ports in arrivals if ports not in shared]:
+        for ports in [ports for ports in arrivals if not tcp or ports not in shared]:
             if reverse(ports) in replies[1] or self.source != self.source_alias:
                 del arrivals[ports]
         if tcp:

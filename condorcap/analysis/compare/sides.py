@@ -8,6 +8,7 @@ from statistics import median
 
 from condorcap.analysis.compare.links import Link, unlinked
 from condorcap.analysis.compare.point import Point
+from dissectors.packet import SYN
 
 _SAMPLE = 5000
 
@@ -36,6 +37,37 @@ def place_hosts(points: tuple[Point, Point], links: list[Link]) -> None:
         vote = placed[one] - placed[other] or here - there
         link.guessed = not vote
         link.near = int((vote or _surplus(link)) < 0)
+
+
+def dead_links(points: tuple[Point, Point], links: list[Link]) -> list[Link]:
+    """Hosts on opposite sides with nothing between them but attempts to connect."""
+    sides = [
+        {link.hosts[side][link.near ^ side] for link in links if not link.guessed}
+        for side in (0, 1)
+    ]
+    rest = [unlinked(point, side, links) for side, point in enumerate(points)]
+    pairs = [{pair for pair, _ in routes} for routes in rest]
+    # A host that answers both sides, each unseen by the other, is on neither. So whoever else
+    # is seen talking to it is on that point's side, such as a second address of the host there.
+    elsewhere = set.intersection(
+        *({one for one, other in pairs[side] if other in sides[side]} for side in (0, 1))
+    )
+    for side in (0, 1):
+        sides[side] |= {one for one, other in pairs[side] if other in elsewhere} - elsewhere
+    dead = {}
+    for side in (0, 1):
+        here, there = sides[side] - sides[1 - side], sides[1 - side] - sides[side]
+        for pair, route in rest[side]:
+            if (
+                pair[0] in here
+                and pair[1] in there
+                and set(route.flags) == {SYN}
+                and pair not in pairs[1 - side]
+                and pair[::-1] not in pairs[side]
+            ):
+                dead[frozenset(pair)] = link = Link(points, pair, pair)
+                link.near = side
+    return list(dead.values())
 
 
 def _round_trip(link: Link) -> float:
