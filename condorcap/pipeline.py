@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.flow import Flow
@@ -19,22 +21,51 @@ from dissectors.cedar.datagrams import STALE_AFTER
 from dissectors.cedar.message import Message
 from dissectors.packet import SECOND, Packet
 
+if TYPE_CHECKING:
+    from condorcap.analysis.events import Entry, Events
+    from condorcap.log_stage import LogStage
+    from condorcap.logs.analysis import LogAnalysis
+
 # Rows are finished out of order. This many are held back to be put right.
 _REORDERED_ROWS = 4096
+_JOBS_NAMED = 5
 
 
 class Run:
     """One pass over a capture. Add to `analyzer.hooks`, then call one of the methods that read."""
 
-    def __init__(self, request: Request, loss_interval: int | None = None) -> None:
+    def __init__(
+        self, request: Request, loss_interval: int | None = None, timeline: bool = False
+    ) -> None:
         self.request = request
         # Told the share read and the packets so far; no packets means that reading is over.
         self.on_progress: Callable[[float | None, int | None], None] | None = None
         material, self._warnings = read_keys(request.keys)
         self._keyring = Keyring(material) if len(material) else None
-        selection = self._with_hindsight(request.selection)
+        selection = request.selection
+        if request.job or request.display_filter:
+            if "-" in request.captures:
+                raise CondorcapError(
+                    "--job and -Y read the capture twice, so save it to a file first"
+                )
+            selection = replace(selection, flows=frozenset())  # until the first reading is done
         self.capture = Capture(request.captures)
         self.analyzer = Analyzer(self.capture.info, selection, self._keyring, loss_interval)
+        self.logs: LogAnalysis | None = None  # after the pass, if logs were given
+        self.events: Events | None = None
+        self._log_stage: LogStage | None = None
+        self._done = False
+        if request.logs:
+            from condorcap import log_stage
+
+            self._log_stage = log_stage.LogStage(request, self.analyzer, self._keyring)
+        elif request.log_timezone or request.log_time_format or request.log_offset is not None:
+            self.warn("--log-timezone, --log-offset and --log-time-format do nothing without --log")
+        if timeline:
+            from condorcap.analysis import events
+            from condorcap.report.messages import message_title
+
+            self.events = events.Events(self.analyzer, message_title)
 
     @property
     def warnings(self) -> list[str]:
@@ -45,18 +76,38 @@ class Run:
 
     def steps(self) -> Iterator[None]:
         """Reads the capture, pausing after each batch so that results can be streamed."""
+        self.analyzer.selection = self._with_hindsight(self.request.selection)
         for batch in self.capture.batches():
             self.analyzer.feed(batch)
+            if self._log_stage:
+                self._log_stage.feed(batch)
             if self.on_progress:
                 self.on_progress(self.capture.progress(), self.capture.info.packets)
             yield
         self.analyzer.finish()
+        if self.events:
+            self.events.finish()
+        if self._log_stage:
+            self.logs = self._log_stage.finish(self.warn)
+        self._done = True
         if self.on_progress:
             self.on_progress(1, None)
 
     def complete(self) -> None:
         for _ in self.steps():
             pass
+
+    def job_of(self, flow: int | None) -> str | None:
+        """The job that a flow serves. Known after the pass, and only if logs were given."""
+        return None if self.logs is None or flow is None else self.logs.owners.jobs.get(flow)
+
+    def timeline(self) -> Iterator[Entry]:
+        """Packets and log lines in one order. Needs `timeline=True`; reads the logs again."""
+        if not self._done:
+            self.complete()
+        sources = self._log_stage.timelines() if self._log_stage else []
+        entries = self.events.entries if self.events else []
+        return heapq.merge(entries, *sources, key=lambda entry: entry.time)
 
     def flows(self, foreign: bool = False) -> Iterator[Flow]:
         """Each flow once it is over; with `foreign`, also those that are not HTCondor's."""
@@ -68,7 +119,8 @@ class Run:
 
         self.analyzer.hooks.flow_closed.append(hold)
         for _ in self.steps():
-            while len(held) > _REORDERED_ROWS:
+            # Logs name a flow's ends only after the pass.
+            while len(held) > _REORDERED_ROWS and not self._log_stage:
                 yield heapq.heappop(held)[1]
         yield from (flow for _, flow in sorted(held))
 
@@ -92,19 +144,47 @@ class Run:
     def _with_hindsight(self, selection: Selection) -> Selection:
         """Reads the capture a first time, where choosing the flows takes that."""
         request = self.request
-        if not request.display_filter:
-            return selection
-        if "-" in request.captures:
-            raise CondorcapError("--job and -Y read the capture twice, so save it to a file first")
-        chosen = self._matching_flows(request.display_filter)
-        return replace(
-            selection, flows=chosen if selection.flows is None else chosen & selection.flows
-        )
+        chosen = [] if selection.flows is None else [selection.flows]
+        if request.display_filter:
+            chosen.append(self._matching_flows(request.display_filter))
+        if request.job:
+            chosen.append(self._flows_of_job(request.job))
+        return replace(selection, flows=frozenset.intersection(*chosen)) if chosen else selection
+
+    def _first_run(self, request: Request) -> Run:
+        def show(share: float | None, packets: int | None) -> None:
+            if self.on_progress and packets is not None:
+                self.on_progress(share, packets)
+
+        first = Run(request)
+        first.on_progress = show
+        return first
+
+    def _flows_of_job(self, job: str) -> frozenset[int]:
+        from condorcap.analysis.jobs.attempt import Attempt
+        from condorcap.analysis.jobs.tracker import JobTracker
+
+        request = replace(self.request, selection=Selection(), job=None, display_filter=None)
+        first = self._first_run(request)
+        attempts: list[Attempt] = []
+        tracker = JobTracker(first.analyzer, attempts.append)
+        first.complete()
+        tracker.finish()
+        jobs = dict(first.logs.owners.jobs) if first.logs else {}
+        for attempt in attempts:
+            if attempt.job:
+                jobs.update(dict.fromkeys(attempt.flows, attempt.job))
+        if job not in jobs.values():
+            nameless = any(
+                not (each.job or first.job_of(each.activation_flow)) for each in attempts
+            )
+            raise CondorcapError(_no_such_job(job, set(jobs.values()), nameless))
+        return frozenset(flow for flow, its_job in jobs.items() if its_job == job)
 
     def _matching_flows(self, display_filter: str) -> frozenset[int]:
         from condorcap.capture.display_filter import matching_frames
 
-        first = Run(Request(self.request.captures))
+        first = self._first_run(Request(self.request.captures))
         info = first.capture.info
         frames = {path: matching_frames(path, display_filter) for path in info.files}
         flows: set[int] = set()
@@ -121,3 +201,18 @@ class Run:
         first.analyzer.hooks.icmp.append(lambda flow, error: match(flow, error.frame))
         first.complete()
         return frozenset(flows)
+
+
+def _no_such_job(job: str, found: set[str], nameless: bool) -> str:
+    shown = sorted(found, key=lambda each: [*map(int, re.findall("[0-9]{1,10}", each))])[
+        :_JOBS_NAMED
+    ]
+    others = f" (it has {', '.join(shown)}{', ...' * (len(found) > len(shown))})" if found else ""
+    advice = (
+        "some jobs' traffic is encrypted or began earlier, so add --keys, or --log with the"
+        " ShadowLog, StartLog or StarterLog"
+        if nameless
+        else "capture on the submit or execute host from before the job starts, or add --keys or"
+        " --log"
+    )
+    return f"job {job} is not in the capture{others}; {advice}"

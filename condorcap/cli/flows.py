@@ -23,8 +23,9 @@ def command(request: Request, foreign: bool, form: str, top: int, output: str | 
     run = Run(request)
     hosts = run.analyzer.hosts
     with reporting(run, output, streams=form != "text") as out:
+        flows = list(run.flows(foreign)) if request.logs else run.flows(foreign)
         if form == "text":
-            write_lines(out, flows_text(run.flows(foreign), hosts, top))
+            write_lines(out, flows_text(flows, hosts, top, run.logs))
         else:
-            rows = (flow_row(flow, run.capture.info, hosts) for flow in run.flows(foreign))
+            rows = (flow_row(flow, run.capture.info, hosts, run.logs) for flow in flows)
             write_rows(out, form, FLOW_COLUMNS, rows)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from condorcap.analysis.flow import Flow, TcpFlow, UdpFlow
 from condorcap.analysis.hosts import Hosts
-from condorcap.analysis.wording import duration, iso, named, percent, seconds, size
+from condorcap.analysis.wording import duration, iso, named, percent, plain, seconds, size
 from condorcap.capture.info import CaptureInfo
-from condorcap.report.tables import Columns, Row, aligned, left_out
+from condorcap.report.tables import WIDTH, Columns, Row, aligned, left_out, shorten
 from dissectors.cedar.session import REFUSALS
 from dissectors.packet import endpoint
+
+if TYPE_CHECKING:
+    from condorcap.logs.analysis import LogAnalysis
 
 FLOW_COLUMNS: Columns = {
     "flow": "int", "transport": "str", "client": "str", "server": "str", "command": "str",
@@ -19,6 +23,7 @@ FLOW_COLUMNS: Columns = {
     "file": "str", "frame": "int", "packets": "int", "bytes_to_server": "int",
     "bytes_to_client": "int", "duplicates": "int", "messages": "int", "loss_rate": "float",
     "client_daemon": "str", "client_pid": "int", "client_version": "str", "server_daemon": "str",
+    "server_pid": "int", "job": "str",
     "server_version": "str", "shared_port_id": "str", "session": "str", "security": "str",
     "auth_method": "str", "user": "str", "encrypted": "bool", "cipher": "str", "icmp_error": "str",
     "reassembly_median_s": "float", "dialled_by": "str", "connect_s": "float",
@@ -34,7 +39,7 @@ FLOW_COLUMNS: Columns = {
 }  # fmt: skip
 
 
-def flow_row(flow: Flow, info: CaptureInfo, hosts: Hosts) -> Row:
+def flow_row(flow: Flow, info: CaptureInfo, hosts: Hosts, logs: LogAnalysis | None = None) -> Row:
     session = flow.session
     file, frame = info.locate(flow.first_frame)
     row: Row = dict.fromkeys(FLOW_COLUMNS)
@@ -52,10 +57,7 @@ def flow_row(flow: Flow, info: CaptureInfo, hosts: Hosts) -> Row:
         frame=frame,
         messages=flow.message_count if flow.condor else None,
         loss_rate=flow.loss_rate,
-        client_daemon=hosts.client_daemon(flow),
-        client_pid=session.client_pid,
         client_version=session.client_version,
-        server_daemon=hosts.server_daemon(flow),
         server_version=session.server_version,
         shared_port_id=session.shared_port_id,
         session=session.id,
@@ -65,6 +67,7 @@ def flow_row(flow: Flow, info: CaptureInfo, hosts: Hosts) -> Row:
         encrypted=session.encrypted,
         cipher=session.cipher if session.encrypted else None,
         icmp_error=flow.icmp_error,
+        **_owner_columns(flow, hosts, logs),
     )
     if isinstance(flow, TcpFlow):
         row.update(_tcp_columns(flow))
@@ -77,6 +80,22 @@ def flow_row(flow: Flow, info: CaptureInfo, hosts: Hosts) -> Row:
             reassembly_median_s=seconds(flow.delays.median()) if flow.delays else None,
         )
     return row
+
+
+def _owner_columns(flow: Flow, hosts: Hosts, logs: LogAnalysis | None) -> Row:
+    """What the wire says of the two ends, and from the logs what it does not."""
+    client_daemon, client_pid = (logs and logs.owners.at(flow.id, True)) or (None, None)
+    server_daemon, server_pid = (logs and logs.owners.at(flow.id, False)) or (None, None)
+    on_wire = hosts.server_daemon(flow)
+    if on_wire is not None and server_daemon == "shared_port":
+        server_daemon = server_pid = None  # it only passed the connection on
+    return {
+        "client_daemon": client_daemon or hosts.client_daemon(flow),
+        "client_pid": client_pid or flow.session.client_pid,
+        "server_daemon": server_daemon or on_wire,
+        "server_pid": server_pid,
+        "job": logs.owners.jobs.get(flow.id) if logs else None,
+    }
 
 
 def _tcp_columns(flow: TcpFlow) -> Row:
@@ -133,7 +152,9 @@ def _badness(flow: Flow) -> tuple[bool, float, int, int]:
     return _trouble(flow) is not None, flow.loss_rate or 0, slowest, -flow.id
 
 
-def flows_text(flows: Iterable[Flow], hosts: Hosts, top: int) -> list[str]:
+def flows_text(
+    flows: Iterable[Flow], hosts: Hosts, top: int, logs: LogAnalysis | None = None
+) -> list[str]:
     """The worst flows first: failed, then lossy, then slow."""
     worst: list[tuple[tuple[bool, float, int, int], Flow]] = []
     total = 0
@@ -145,8 +166,25 @@ def flows_text(flows: Iterable[Flow], hosts: Hosts, top: int) -> list[str]:
     if not total:
         return ["No flows."]
     headings = (">flow", "client", "server", "command", ">bytes", ">max reply", ">loss", "ending")
-    rows = [_text_cells(flow, hosts) for _, flow in sorted(worst, reverse=True)]
-    return aligned(headings, rows) + left_out(total, len(rows), "flows")
+    shown = [flow for _, flow in sorted(worst, reverse=True)]
+    lines = aligned(headings, [_text_cells(flow, hosts) for flow in shown])
+    if logs is not None:
+        lines[1:] = [
+            line
+            for flow, row in zip(shown, lines[1:], strict=True)
+            for line in (row, _owners_line(_owner_columns(flow, hosts, logs)))
+        ]
+    return lines + left_out(total, len(shown), "flows")
+
+
+def _owners_line(owners: Row) -> str:
+    ends = [
+        (owners[f"{end}_daemon"] or "unknown") + (f" (pid {pid})" if pid else "")
+        for end in ("client", "server")
+        for pid in [owners[f"{end}_pid"]]
+    ]
+    job = f", job {owners['job']}" if owners["job"] else ""
+    return shorten(plain(f"      {ends[0]} > {ends[1]}{job}"), WIDTH)
 
 
 def _text_cells(flow: Flow, hosts: Hosts) -> list[object]:

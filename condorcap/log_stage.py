@@ -1,0 +1,62 @@
+"""The part of a run that lines logs up with the capture."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.events import Entry
+from condorcap.analysis.index import Index
+from condorcap.analysis.selection import Selection
+from condorcap.capture.info import CaptureInfo
+from condorcap.logs.analysis import LogAnalysis
+from condorcap.logs.clock import Hints
+from condorcap.logs.files import find_files
+from condorcap.logs.reader import open_logs
+from condorcap.logs.scope import Scope
+from condorcap.logs.stamps import Stamps
+from condorcap.logs.timeline import log_entries
+from condorcap.request import Request
+from dissectors.cedar.ciphers import Keyring
+from dissectors.packet import Packet
+
+
+class LogStage:
+    def __init__(self, request: Request, analyzer: Analyzer, keyring: Keyring | None) -> None:
+        # The logs are read after the capture, so whatever can fail is tried first.
+        find_files(request.logs)
+        Stamps(0, request.log_time_format)
+        self._hints = Hints(request.log_timezone, request.log_offset)
+        self._request = request
+        self._selected = analyzer
+        # Clocks need all the traffic, and a flow's id is the same in any pass.
+        narrowed = analyzer.selection != Selection()
+        self._whole = Analyzer(CaptureInfo(), None, keyring) if narrowed else analyzer
+        self._index = Index(self._whole)
+        self._scope = Scope(analyzer, request.job)
+        self._logs: LogAnalysis | None = None
+
+    def feed(self, batch: list[Packet]) -> None:
+        if self._whole is not self._selected:
+            self._whole.feed(batch)
+
+    def finish(self, warn: Callable[[str], None]) -> LogAnalysis | None:
+        if self._whole is not self._selected:
+            self._whole.finish()
+        info, request = self._selected.info, self._request
+        if info.start is None or info.end is None:
+            warn("the capture has no packets to line the logs up with")
+            return None
+        self._index.finish(info.start, info.end)
+        files, warnings = open_logs(request.logs, info.start, request.log_time_format)
+        logs = self._logs = LogAnalysis(files, self._index, self._whole.hosts, self._hints)
+        logs.match(self._scope.wants_note)
+        for warning in (*warnings, *logs.warnings):
+            warn(warning)
+        return logs
+
+    def timelines(self) -> list[Iterator[Entry]]:
+        logs, secrets = self._logs, self._request.show_secrets
+        return (
+            [log_entries(logs, file, self._scope, secrets) for file in logs.files] if logs else []
+        )

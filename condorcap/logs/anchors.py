@@ -1,0 +1,294 @@
+"""The first reading of a log: which offsets of its clock would fit each line to the capture."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections import Counter
+from typing import Final, NamedTuple
+
+from condorcap.analysis.index import RAW, UNANSWERED, Index, Track
+from condorcap.logs import lookup, patterns
+from condorcap.logs.addresses import LogAddress, find_addresses
+from condorcap.logs.line import LogLine
+from condorcap.logs.lookup import FOREVER, Place, first_address
+from condorcap.logs.reader import LogFile
+from condorcap.logs.streams import Stream, closing, first_packet
+from dissectors.packet import FIN, MILLISECOND, SECOND, SYN
+
+# Zones reach from -12 to +14 hours.
+LARGEST_OFFSET: Final = 15 * 3600 * SECOND
+# A capture ends with its last packet. Lines up to this much later may still be about it.
+AFTERMATH: Final = 60 * SECOND
+
+# How much an anchor says. Periodic traffic can fit the lower two at many offsets.
+BY_KIND: Final = 0  # a command between two hosts
+BY_SIZE: Final = 1  # so many bytes on a known connection
+BY_PORT: Final = 2  # the one use of an ephemeral port
+
+_ENOUGH: Final = 400  # anchors by port that agree to within a bucket
+_BUCKET_BITS: Final = 31
+_MOST_ANCHORS: Final = 20_000
+_MOST_FITS: Final = 32
+_MOST_PARTS: Final = 1000
+_MOST_SOCKETS: Final = 10_000
+_TRIES_PER_SECOND: Final = 6
+_UNKNOWN_DISTANCE: Final = 150 * MILLISECOND
+# Whole seconds come from a coarse clock, which lags by up to one tick.
+_TICK: Final = 10 * MILLISECOND
+_CONNECT_STARTS: Final = ("attempt to connect to", "Can't connect to")
+_PORT_STARTS: Final = (*patterns.BOUND_STARTS, "SEND [", "RECV ", *patterns.REQUEST_STARTS)
+_HOST_STARTS: Final = ("DaemonCore: command socket", "DaemonCore: Command Socket", "Job submitted")
+
+PartKey = tuple[str | None, bool]
+"""Lines of a file share a clock if they have the same `origin` and the same `absolute`."""
+
+
+class Fit(NamedTuple):
+    """The offsets at which a line fits a packet. A soft end holds if nothing delayed the daemon."""
+
+    low: int
+    high: int
+    soft_low: bool
+    soft_high: bool
+    use: int  # the same for the lines about one connection, or one UDP message
+    host: str
+
+
+class Anchor(NamedTuple):
+    level: int
+    fits: list[Fit]
+
+
+class Evidence:
+    """About the clock of one part of a file."""
+
+    def __init__(self, index: Index, first: LogLine) -> None:
+        self.anchors: list[Anchor] = []
+        self.hosts: set[str] = set()  # that the log calls its own
+        self.first = self.last = first.time
+        self.misses: Counter[int] = Counter()  # connections that are not in the capture, by second
+        self.enough = False
+        self._index = index
+        self._votes: Counter[int] = Counter()
+        self._peers: dict[tuple[int | None, str], tuple[LogAddress, LogAddress]] = {}
+        self._streams: dict[tuple[int, int], Stream] = {}
+        self._last_datagram = ""
+        self._second = self._tries = 0
+
+    def read(self, line: LogLine) -> None:
+        text = line.text
+        if text.startswith(patterns.IO_STARTS):
+            if not self._rationed(line):
+                self._transfer(line)
+        elif text.startswith(_PORT_STARTS):
+            if text.startswith(patterns.BOUND_STARTS):
+                self._bound(line)
+            elif text.startswith(("SEND", "RECV")):
+                self._datagram(line)
+            else:
+                self._request(line)
+        elif text.startswith(_CONNECT_STARTS):
+            self._failed_connect(line)
+        elif (found := patterns.landmark_of(line)) and not self._rationed(line):
+            self._landmark(line, *found)
+
+    def learn_host(self, address: LogAddress | None) -> None:
+        if address and address.host and address.host not in self.hosts and len(self.hosts) < 16:
+            ip = ipaddress.ip_address(address.host)
+            if not ip.is_unspecified and (not ip.is_loopback or self._index.hosts == {str(ip)}):
+                self.hosts.add(address.host)
+
+    def _rationed(self, line: LogLine) -> bool:
+        """More lines of the same second say little more."""
+        if line.time // SECOND != self._second:
+            self._second, self._tries = line.time // SECOND, 0
+        self._tries += 1
+        return self._tries > _TRIES_PER_SECOND
+
+    def _bound(self, line: LogLine) -> None:
+        own_text, fd, peer_text = patterns.bound(line.text) or ("", "", "")
+        own, peer = first_address(own_text), first_address(peer_text)
+        self._peers.pop((line.pid, fd), None)
+        if own is None or peer is None:
+            return
+        self.learn_host(own)
+        if len(self._peers) > _MOST_SOCKETS:
+            self._peers.clear()
+        self._peers[line.pid, fd] = own, peer
+        fits = []
+        for track, side in lookup.connections(self._index, own, peer):
+            heard = first_packet(track, 1 - side, SYN, False)
+            spoke = first_packet(track, side, FIN, True)
+            if track.opened and track.established:
+                since = heard[0] if heard else track.start - self._distance(track, side)
+                fits.append(_fit(line, (track, side), since, spoke[0] if spoke else None))
+        if not fits and (own.host, peer.host) in self._index.pairs:
+            self.misses[line.time // SECOND] += 1
+        self._add(BY_PORT, fits)
+
+    def _datagram(self, line: LogLine) -> None:
+        sent = line.text.startswith("SEND")
+        found = (patterns.SEND if sent else patterns.RECV).match(line.text)
+        if found is None or found[2] == self._last_datagram:
+            return  # only a message's first fragment is known for what it is
+        self._last_datagram = found[2]
+        addresses = find_addresses(found[2])
+        if len(addresses) != 2:
+            return
+        self.learn_host(addresses[0])
+        source, target = addresses if sent else addresses[::-1]
+        marks = list(lookup.datagrams(self._index, source, target, 0, FOREVER))
+        fits = []
+        for at, mark in enumerate(marks):
+            if mark.size != int(found[1]) or mark.fragment > 0:
+                continue
+            track = self._index.tracks[mark.flow]
+            if sent:
+                following = [next_.time for next_ in marks[at + 1 : at + 2] if next_.fragment > 0]
+                since = mark.time - self._distance(track, mark.side)
+                fits.append(_fit(line, (track, mark.side), since, min(following, default=None)))
+            else:
+                fits.append(_fit(line, (track, 1 - mark.side), mark.time, None))
+        if not marks and (source.host, target.host) in self._index.pairs:
+            self.misses[line.time // SECOND] += 1
+        self._add(BY_PORT, fits)
+
+    def _request(self, line: LogLine) -> None:
+        peer = first_address(line.text.rpartition("peer=")[2])
+        if peer is None:
+            return
+        fits = []
+        for track, side in lookup.connections(self._index, None, peer):
+            if side == 1 and track.opened and self._may_be_own(track, side):
+                closed = closing(track, side)
+                until = closed[0] if closed else self._index.end + AFTERMATH
+                fits.append(_fit(line, (track, side), track.start, until))
+        for mark in lookup.datagrams(self._index, peer, None, 0, FOREVER):
+            track = self._index.tracks[mark.flow]
+            if mark.last and track.condor and self._may_be_own(track, 1):
+                fits.append(_fit(line, (track, 1), mark.time, None))
+        self._add(BY_PORT, fits)
+
+    def _transfer(self, line: LogLine) -> None:
+        head, _, rest = line.text.partition(",,size=")
+        fd, _, peer_text = head.partition("=")[2].partition(" ")
+        size, writes = rest.partition(",")[0], head.startswith("condor_w")
+        if size in ("5", "21") and not writes:
+            self._tries -= 1  # a header may be waited for
+            return
+        own, peer = self._peers.get((line.pid, fd), (None, None))
+        named = find_addresses(peer_text)
+        if named and (peer is None or peer.port not in [each.port for each in named]):
+            own, peer = None, named[-1]
+        if peer is None or not peer_text or not (size.isdecimal() and len(size) < 10):
+            return
+        places = list(lookup.connections(self._index, own, peer))
+        if len(places) != 1 or not self._may_be_own(*places[0]):
+            return
+        track, side = places[0]
+        if own is None and side == 0 and track.opened:
+            return  # a server's port does not say which connection is meant
+        stream = self._stream(track, side if writes else 1 - side)
+        sizes = stream.sizes if writes else stream.bodies
+        if sizes.count(int(size)) > _MOST_FITS:
+            return
+        fits = []
+        for at in [at for at, each in enumerate(sizes) if each == int(size)]:
+            carrier = stream.carrier(stream.offsets[at])
+            if carrier and stream.bodies[at] != RAW:
+                since, until = (None, carrier[0]) if writes else (carrier[0], None)
+                fits.append(_fit(line, places[0], since, until))
+        self._add(BY_SIZE, fits)
+
+    def _failed_connect(self, line: LogLine) -> None:
+        peer, waited = first_address(line.text), patterns.TIMED_OUT_AFTER.search(line.text)
+        if peer is None or not self._index.landmarks.count(UNANSWERED):
+            return
+        fits = []
+        for track, side in lookup.connections(self._index, None, peer):
+            if side == 0 and not track.established and self._may_be_own(track, side):
+                # The daemon counts its time-out in whole seconds.
+                due = track.start + int(waited[1]) * SECOND if waited else track.end
+                since = due - SECOND if waited else track.start - self._distance(track, side)
+                fits.append(_fit(line, (track, side), since, due + (2 if waited else 4) * SECOND))
+        self._add(BY_KIND, fits)
+
+    def _landmark(self, line: LogLine, landmark: patterns.Landmark, said: dict[str, str]) -> None:
+        if landmark.when == patterns.DURING or "pid" in said:
+            return
+        fits = []
+        hosts = self.hosts & self._index.hosts
+        for mark, track, side in lookup.landmarks(self._index, landmark, said, hosts, 0, FOREVER):
+            if landmark.when == patterns.BEFORE:
+                fits.append(_fit(line, (track, side), None, mark.time + _TICK))
+            else:
+                since = mark.time - self._distance(track, side)
+                fits.append(_fit(line, (track, side), since, None))
+        if hosts or not self.hosts:
+            self._add(BY_KIND, fits)
+
+    def _may_be_own(self, track: Track, side: int) -> bool:
+        return not self.hosts or track.ends[side][0] in self.hosts
+
+    def _distance(self, track: Track, side: int) -> int:
+        """How long after it was sent the capture can have seen a packet of that side."""
+        host = track.ends[side][0]
+        if host == self._index.point:
+            return MILLISECOND
+        return self._index.round_trips.get(host, _UNKNOWN_DISTANCE) + MILLISECOND
+
+    def _stream(self, track: Track, side: int) -> Stream:
+        if (track.id, side) not in self._streams:
+            if len(self._streams) > _MOST_SOCKETS:
+                self._streams.clear()
+            self._streams[track.id, side] = Stream(track, side)
+        return self._streams[track.id, side]
+
+    def _add(self, level: int, fits: list[Fit]) -> None:
+        if not 0 < len(fits) <= _MOST_FITS:
+            return
+        self.anchors.append(Anchor(level, fits))
+        if level == BY_PORT:
+            buckets = {fit.high >> _BUCKET_BITS for fit in fits}
+            self._votes.update(buckets)
+            self.enough = len(fits) == 1 and self._votes[buckets.pop()] >= _ENOUGH
+        if len(self.anchors) > _MOST_ANCHORS:
+            self.anchors.sort(key=self._support, reverse=True)
+            del self.anchors[_MOST_ANCHORS // 2 :]
+
+    def _support(self, anchor: Anchor) -> int:
+        return max(self._votes[fit.high >> _BUCKET_BITS] for fit in anchor.fits)
+
+
+def _fit(line: LogLine, place: Place, since: int | None, until: int | None) -> Fit:
+    """For a line written between these times of the capture, of which one may be unknown."""
+    track, side = place
+    slack = _TICK if line.after == SECOND else MILLISECOND // 10
+    low = line.time - line.before - (until or since or 0) - slack
+    high = line.time + line.after - (since or until or 0) + slack
+    use = track.start if track.tcp else (since or 0) // SECOND
+    return Fit(low, high, until is None, since is None, use, track.ends[side][0])
+
+
+def gather(log: LogFile, index: Index) -> dict[PartKey, Evidence]:
+    """Reads the log until its clock is beyond doubt, or to its end."""
+    parts: dict[PartKey, Evidence] = {}
+    since, until = index.start - LARGEST_OFFSET, index.end + LARGEST_OFFSET
+    origin, absolute, part = None, None, None
+    for line in log:
+        if part is None or line.origin != origin or line.absolute is not absolute:
+            origin, absolute = line.origin, line.absolute
+            part = parts.get((origin, absolute))
+            if part is None:
+                if len(parts) >= _MOST_PARTS:
+                    continue
+                part = parts[origin, absolute] = Evidence(index, line)
+        part.last = line.time
+        if line.text.startswith(_HOST_STARTS):
+            part.learn_host(first_address(line.text))
+        elif since <= line.time <= until and not part.enough:
+            part.read(line)
+            if part.enough and origin is None:
+                part.last = FOREVER
+                break
+    return parts

@@ -1,0 +1,101 @@
+"""Finding the flows and datagrams that the addresses of a log line could mean."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Final
+
+from condorcap.analysis.flow import Endpoint
+from condorcap.analysis.index import Index, Mark, Track
+from condorcap.logs.addresses import LogAddress, find_addresses
+from condorcap.logs.patterns import Landmark
+
+FOREVER: Final = 2**62
+# No more candidates than this are looked at for one line.
+MOST_CANDIDATES: Final = 256
+_ANY_HOST: Final = (None, "0.0.0.0", "::")
+
+Place = tuple[Track, int]
+"""A flow, and the side of it that wrote the log."""
+
+
+def first_address(text: str) -> LogAddress | None:
+    return next(iter(find_addresses(text)), None)
+
+
+def is_at(address: LogAddress, end: Endpoint) -> bool:
+    return address.port == end[1] and address.host in (None, end[0])
+
+
+def connections(
+    index: Index, own: LogAddress | None, peer: LogAddress, until: int = FOREVER
+) -> Iterator[Place]:
+    """TCP flows between the addresses that had begun by then, the latest first."""
+    tracks = index.by_port.get(peer.port, [])
+    if own is not None:
+        tracks = min(tracks, index.by_port.get(own.port, []), key=len)
+    last = len(tracks)
+    if last > MOST_CANDIDATES:
+        last = bisect_right(tracks, until, key=lambda track: track.start)
+    for track in reversed(tracks[max(last - MOST_CANDIDATES, 0) : last]):
+        if track.start <= until or not track.opened:
+            for side in (0, 1):
+                if is_at(peer, track.ends[1 - side]) and (
+                    own is None or _is_own(index, own, track.ends[side])
+                ):
+                    yield track, side
+
+
+def _is_own(index: Index, own: LogAddress, end: Endpoint) -> bool:
+    """An address that the capture never shows may have been translated on the way."""
+    return own.port == end[1] and (
+        own.host in _ANY_HOST or own.host == end[0] or own.host not in index.hosts
+    )
+
+
+def datagrams(
+    index: Index, source: LogAddress, target: LogAddress | None, since: int, until: int
+) -> Iterator[Mark]:
+    for mark in index.datagrams.between(source.port, since, until, MOST_CANDIDATES):
+        ends = index.tracks[mark.flow].ends
+        host, (other, port) = ends[mark.side][0], ends[1 - mark.side]
+        if (source.host == host or source.host in _ANY_HOST) and (
+            target is None
+            or (target.port == port and (target.host == other or target.host in _ANY_HOST))
+        ):
+            yield mark
+
+
+def landmarks(
+    index: Index,
+    landmark: Landmark,
+    said: dict[str, str],
+    own_hosts: set[str],
+    since: int,
+    until: int,
+) -> list[tuple[Mark, Track, int]]:
+    """The traffic of this kind between the hosts, oldest first, with the logging side."""
+    address = first_address(said.get("address") or "")
+    peer = address.host if address else said.get("ip")
+    if not own_hosts and address is None and peer is None:
+        return []  # it could be any host's
+    found = {}
+    for name in (*landmark.names, *filter(None, [said.get("command")])):
+        keys = [[(name, peer)]] if peer else []
+        if own_hosts:
+            keys.append([(name, host) for host in own_hosts])
+        shortest = min(keys, key=lambda some: sum(map(index.landmarks.count, some)), default=[name])
+        for key in shortest:
+            for mark in index.landmarks.between(key, since, until, MOST_CANDIDATES):
+                track = index.tracks[mark.flow]
+                sides = (track.client_side, 1 - track.client_side)
+                for side in sides if landmark.client is None else [sides[not landmark.client]]:
+                    own, other = track.ends[side], track.ends[1 - side]
+                    if (
+                        (not own_hosts or own[0] in own_hosts)
+                        and peer in (None, other[0])
+                        and (address is None or address.port == other[1])
+                    ):
+                        found[mark.frame] = (mark, track, side)
+    return sorted(found.values(), key=lambda each: each[0])

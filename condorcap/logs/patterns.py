@@ -1,0 +1,187 @@
+"""The wordings of log lines that correspond to traffic. See docs/protocol/logs.md."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+from condorcap.analysis.index import DIALLED, UNANSWERED
+from condorcap.logs import notes
+from condorcap.logs.line import LogLine
+from dissectors.cedar.session import AUTHENTICATION_FAILED, DENIED
+
+# Lines are sorted by this many of their first characters before any pattern is tried.
+KEY: Final = 8
+
+_ADDRESS: Final = r"<[^<>\s]*+>"
+_IP: Final = r"\[?(?P<ip>[0-9A-Fa-f.:]*[0-9A-Fa-f])\]?"
+_PEER: Final = rf"[^<]*+(?P<address>{_ADDRESS})"
+
+IO_STARTS: Final = ("condor_read(fd=", "condor_write(fd=")
+BOUND_STARTS: Final = ("CONNECT ", "ACCEPT ", "REVERSE CONNECT ")
+_BOUND: Final = (
+    re.compile(rf"[A-Z ]+ bound to (?P<own>{_ADDRESS}) fd=(?P<fd>\d+) peer=(?P<peer>.*)"),
+    re.compile(r"CONNECT src=(?P<own>\S*) fd=(?P<fd>\d+) dst=(?P<peer>.*)"),
+    re.compile(r"ACCEPT from=(?P<peer>\S*) newfd=(?P<fd>\d+) to=(?P<own>.*)"),
+)
+SEND: Final = re.compile(r"SEND \[([0-9]{1,6})\] (.*)")
+RECV: Final = re.compile(r"RECV ([0-9]{1,6}) bytes at (.*)")
+# These name the client's port, and are logged while its connection is open.
+REQUEST_STARTS: Final = (
+    "Calling HandleReq", "Calling HandleUnreg", "DaemonCore: Command received", "Received TCP",
+    "Received UDP", "Query info: ", "condor_read(): timeout", "condor_write(): timed out",
+)  # fmt: skip
+LOCAL_PORT: Final = re.compile(r"SECMAN: (?:resuming )?command .* from TCP port ([0-9]{1,5})\b")
+STARTER_JOB: Final = re.compile(
+    r"(?:Starting a \w+ universe job with ID:|Remote job ID is|Job(?= \S+ set to execute)) "
+    r"([0-9]{1,10}\.[0-9]{1,10})"
+)
+TIMED_OUT_AFTER: Final = re.compile(r"timed out after ([0-9]{1,6}) seconds")
+NAMED_HOST: Final = re.compile(
+    rf"(?:from host|authentication of|request from|info\(|gethostbyaddr\() ?{_IP}(?=[ )]|$)"
+)
+
+
+def bound(text: str) -> tuple[str, str, str] | None:
+    """The own address, the descriptor and the peer's address of a connection just made."""
+    for pattern in _BOUND:
+        if found := pattern.match(text):
+            return found["own"], found["fd"], found["peer"]
+    return None
+
+
+BEFORE: Final = "before"  # the line is logged just before the landmark
+AFTER: Final = "after"
+PROMPTLY_AFTER: Final = "promptly after"
+DURING: Final = "during"  # at any time while the flow lasts
+
+
+class Landmark(NamedTuple):
+    """A line that names no port of its own, and the kind of traffic that it goes with."""
+
+    pattern: re.Pattern[str]  # may give `command`, `address` or `ip` of the peer, `job` and `pid`
+    names: tuple[str, ...]
+    when: str
+    client: bool | None  # whether the logging host is the flow's client
+
+
+def _landmark(pattern: str, names: str, when: str, client: bool | None) -> Landmark:
+    return Landmark(
+        re.compile(pattern, re.ASCII), tuple(filter(None, names.split(","))), when, client
+    )
+
+
+_DIALLING: Final = _landmark(
+    rf"[\w:]+\((?P<command>\w+),\.\.\.\) making [\w -]*connection to {_PEER}",
+    UNANSWERED, BEFORE, True,
+)  # fmt: skip
+_LANDMARKS: Final = {
+    "non-blocking": [_landmark(f"non-blocking CONNECT started {_PEER}", DIALLED, BEFORE, True)],
+    "Opening TCP": [_landmark(f"Opening TCP stream to {_PEER}", DIALLED, BEFORE, None)],
+    "Request to": [_landmark(f"Request to run on {_PEER}", "ACTIVATE_CLAIM", AFTER, True)],
+    "Started shadow": [
+        _landmark(
+            rf"Started shadow for job (?P<job>\d+\.\d+) on {_PEER}.*pid = (?P<pid>\d{{1,10}})",
+            "ACTIVATE_CLAIM", BEFORE, True,
+        )
+    ],
+    "Got activate": [
+        _landmark(rf"Got activate_claim request from shadow \((?:{_IP}\))?",
+            "ACTIVATE_CLAIM", AFTER, False),
+    ],
+    "Communicating": [
+        _landmark(r"Communicating with shadow <" + _IP + ":", "ACTIVATE_CLAIM", DURING, False)
+    ],
+    "Request accepted": [_landmark(r"Request accepted\.", "REQUEST_CLAIM", AFTER, False)],
+    "Received match": [_landmark("Received match <", "MATCH_INFO", AFTER, False)],
+    "Called deactivate": [
+        _landmark(r"Called deactivate_claim\(", "DEACTIVATE_CLAIM", AFTER, False),
+        _landmark("Called deactivate_claim_forcibly", "DEACTIVATE_CLAIM_FORCIBLY", AFTER, False),
+    ],
+    "State change": [_landmark("State change: received (?P<command>[A-Z_]+) ", "", AFTER, False)],
+    "Completed ": [_landmark(f"Completed (?P<command>[A-Z_]+) to {_PEER}", "", AFTER, True)],
+    "Negotiating": [_landmark(f"Negotiating with {_PEER}", "NEGOTIATE", DURING, True)],
+    "Rejected ": [_landmark(f"Rejected {_PEER}", "NEGOTIATE", DURING, True)],
+    "Keep alive": [_landmark("Keep alive for ClaimId", "ALIVE", PROMPTLY_AFTER, None)],
+    "Sending alive": [_landmark(f"Sending alive to schedd {_PEER}", "ALIVE", BEFORE, True)],
+    "## 6. Sending": [_landmark(rf"## 6\. Sending alive msg to {_PEER}", "ALIVE", BEFORE, True)],
+    "PERMISSION": [
+        _landmark(rf"PERMISSION DENIED to \S+ from host {_IP} for command \d+ \((?P<command>\w+)",
+            DENIED, PROMPTLY_AFTER, False),
+    ],
+    "DC_AUTHENTICATE": [
+        _landmark(f"DC_AUTHENTICATE: required authentication of {_IP} failed",
+            AUTHENTICATION_FAILED, AFTER, False),
+    ],
+    "SECMAN: ": [
+        _landmark(r"SECMAN: required authentication with [^<]*+(?P<address><[^<>\s]*>)?",
+            AUTHENTICATION_FAILED, AFTER, True),
+        _landmark('SECMAN: FAILED: Received "DENIED"', DENIED, AFTER, True),
+    ],
+}  # fmt: skip
+_LANDMARKS_BY_KEY: Final = {start[:KEY]: marks for start, marks in _LANDMARKS.items()}
+_MATCHED: Final = _landmark(f"Matched {_PEER}", "NEGOTIATE", DURING, True)
+_LANDMARKS_BY_KEY["Matched "] = [_MATCHED]
+_JOB_EVENTS: Final = (
+    _landmark("Started transferring input", "FILETRANS_UPLOAD", AFTER, False),
+    _landmark("Finished transferring input", "FILETRANS_UPLOAD", DURING, False),
+    _landmark("Started transferring output", "FILETRANS_DOWNLOAD", AFTER, False),
+    _landmark("Finished transferring output", "FILETRANS_DOWNLOAD", DURING, False),
+    _landmark(f"Job executing on host: <{_IP}:", "begin_execution", PROMPTLY_AFTER, True),
+    _landmark("Job terminated", "job_exit", PROMPTLY_AFTER, True),
+)
+
+
+def landmark_of(line: LogLine) -> tuple[Landmark, dict[str, str]] | None:
+    text = line.text
+    tried: Sequence[Landmark] | None
+    tried = _JOB_EVENTS if line.event is not None else _LANDMARKS_BY_KEY.get(text[:KEY])
+    if tried is None:
+        if ",...) making" not in text:
+            return None
+        tried = (_DIALLING,)
+    for landmark in tried:
+        if found := landmark.pattern.match(text):
+            return landmark, found.groupdict()
+    return None
+
+
+_TROUBLE: Final = {
+    notes.TIMEOUT: ("condor_read(): timeout", "condor_write(): timed out"),
+    notes.CLOSED: (
+        "condor_read(): Socket closed abnormally", "condor_read() failed",
+        "condor_write(): Socket closed", "condor_write() failed", "Can no longer talk to",
+    ),
+    notes.CONNECT_FAILED: (
+        "attempt to connect to", "Can't connect to", "Connect failed for", "ERROR: SECMAN:2003",
+        "FileTransfer: Unable to connect", "Failed to send REQUEST_CLAIM",
+        "Failed to start non-blocking update", "open_tcp_stream() failed",
+    ),
+    notes.DENIED: (
+        "PERMISSION DENIED", "DaemonCore: PERMISSION DENIED", 'SECMAN: FAILED: Received "DENIED"',
+    ),
+    notes.AUTH_FAILED: (
+        "DC_AUTHENTICATE: required authentication", "SECMAN: required authentication",
+        "SECMAN: FAILED",
+    ),
+    notes.INVALID_SESSION: (
+        "DC_AUTHENTICATE: attempt to open invalid session", "DC_AUTHENTICATE: session ",
+    ),
+    notes.SLOW_DNS: ("WARNING: Saw slow DNS query",),
+    notes.BROKER_FAILED: ("CCBListener: failed to create", "CCBClient: received failure"),
+    notes.PORT_BUSY: ("SharedPortServer: server was busy",),
+    notes.SEND_FAILED: ("sendMsg:sendto failed", "SafeMsg: sending "),
+    notes.LEASE_EXPIRED: ("State change: claim lease expired",),
+}  # fmt: skip
+TROUBLE_KEYS: Final = frozenset(start[:KEY] for starts in _TROUBLE.values() for start in starts)
+KEYS: Final = TROUBLE_KEYS.union(_LANDMARKS_BY_KEY)
+
+
+def trouble_of(text: str) -> str | None:
+    if text[:KEY] not in TROUBLE_KEYS:
+        return None
+    kind = next((kind for kind, starts in _TROUBLE.items() if text.startswith(starts)), None)
+    if kind == notes.INVALID_SESSION and "NOT FOUND" not in text and "invalid" not in text:
+        return None
+    return kind

@@ -1,0 +1,75 @@
+"""One direction of an indexed connection, as offsets in its stream."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from condorcap.analysis.index import FRAME_FIELDS, PACKET_FIELDS, Track
+from dissectors.packet import ACK, FIN, RST, SYN
+from dissectors.tcp.header import distance
+
+
+class Segment(NamedTuple):
+    time: int
+    frame: int
+    flags: int
+    start: int
+    size: int
+    acknowledged: int | None  # in the other direction
+    window: int
+
+
+def segments(track: Track, side: int) -> Iterator[Segment]:
+    """Every packet that the side sent, but SYNs and resets."""
+    values = track.packets[side]
+    origin, other_origin = track.origins[side], track.origins[1 - side]
+    start = acked = 0
+    for at in range(0, len(values), PACKET_FIELDS):
+        time, frame, flags, seq, ack, size, window = values[at : at + PACKET_FIELDS]
+        if not flags & (SYN | RST):
+            start += distance(seq, origin + start)
+            if flags & ACK:
+                acked += distance(ack, other_origin + acked)
+            yield Segment(time, frame, flags, start, size, acked if flags & ACK else None, window)
+
+
+def first_packet(track: Track, side: int, flags: int, with_data: bool) -> tuple[int, int] | None:
+    """The time and frame of the side's first packet with one of the flags or, if asked, data."""
+    values = track.packets[side]
+    for at in range(0, len(values), PACKET_FIELDS):
+        if values[at + 2] & flags or (with_data and values[at + 5]):
+            return values[at], values[at + 1]
+    return None
+
+
+def closing(track: Track, side: int) -> tuple[int, int] | None:
+    return first_packet(track, side, FIN | RST, False)
+
+
+class Stream:
+    """The CEDAR frames that one side sent, and the packets that first carried their bytes."""
+
+    __slots__ = ("_carriers", "_starts", "bodies", "offsets", "sizes")
+
+    def __init__(self, track: Track, side: int) -> None:
+        frames = track.frames[side].tolist()
+        self.offsets, self.sizes, self.bodies = (frames[n::FRAME_FIELDS] for n in range(3))
+        values, origin = track.packets[side].tolist(), track.origins[side]
+        first: dict[int, tuple[int, int, int]] = {}
+        start = 0
+        for at in range(0, len(values), PACKET_FIELDS):
+            if size := values[at + 5]:
+                start += distance(values[at + 3], origin + start)
+                if start not in first:
+                    first[start] = (values[at], values[at + 1], start + size)
+        self._starts = sorted(first)
+        self._carriers = [first[start] for start in self._starts]
+
+    def carrier(self, offset: int) -> tuple[int, int, int] | None:
+        """The time and frame of the packet with this byte, and where that packet ends."""
+        at = bisect_right(self._starts, offset)
+        if at and offset < self._carriers[at - 1][2]:
+            return self._carriers[at - 1]
+        return None

@@ -1,0 +1,73 @@
+"""A log's side of a timeline: its lines as entries on the capture's clock."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from condorcap.analysis.events import LOG, LONG_SILENCE, Entry
+from condorcap.analysis.wording import duration
+from condorcap.logs.analysis import LogAnalysis
+from condorcap.logs.reader import LogFile
+from condorcap.logs.redaction import redact_line
+from condorcap.logs.scope import Scope
+
+_REORDERED: Final = 512
+_ALARMING: Final = re.compile(
+    r"ERROR|WARNING|EXCEPT|[Ff]ailed to (?!find session|read padding|read end)|Can't |Could not "
+    r"|Lost connection|STARTING UP"
+)
+_LIFE_EVENTS: Final = frozenset(range(40)) - {6}
+
+
+def log_entries(
+    logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool
+) -> Iterator[Entry]:
+    """In order of time. Processes that share a file write a little out of order."""
+    held: list[tuple[int, int, Entry]] = []
+    for entry in _entries(logs, file, scope, show_secrets):
+        heapq.heappush(held, (entry.time, entry.line or 0, entry))
+        if len(held) > _REORDERED:
+            yield heapq.heappop(held)[2]
+    yield from (entry for _, _, entry in sorted(held))
+
+
+def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool) -> Iterator[Entry]:
+    previous = 0
+    for line, match, matcher, clock in logs.read(file):
+        track, side, frame, packet_time = match or (None, 0, None, None)
+        stamp = line.time - matcher.offset
+        earliest, latest = stamp - line.before, stamp + line.after
+        # A stamp spans a second. Within it, a line goes with its packet or the line before.
+        time = max(earliest, previous) if previous <= latest + matcher.error else earliest
+        reads_header = line.text.startswith("condor_read(fd") and ",,size=5," in line.text
+        if packet_time is not None and packet_time <= latest + matcher.error and not reads_header:
+            leads = line.text.startswith(("condor_", "CLOSE")) and line.text[7:13] != "read(f"
+            time = max(
+                time, packet_time - 1 if leads or " making " in line.text else packet_time + 1
+            )
+        previous = time
+        job = line.job or matcher.starters.jobs.get(line.pid)
+        note = logs.note(line, match, matcher, clock)
+        flow = None if track is None else track.id
+        if not scope.wants(time, flow, job, clock.host, note.peer if note else None):
+            continue
+        text = f"{line.text}\n{line.continuation}" if line.continuation else line.text
+        entry = Entry(time, LOG, text if show_secrets else redact_line(text), frame, flow)
+        entry.source, entry.line, entry.job = clock.log, line.number, job
+        if track is not None:
+            entry.sender, entry.receiver = track.ends[side], track.ends[1 - side]
+        elif clock.host is not None:
+            entry.sender = clock.host, 0
+        if note is not None:
+            entry.frame, entry.explanation = note.frame, note.explanation
+        elif reads_header and packet_time is not None:
+            blocked = packet_time - latest - matcher.error >= LONG_SILENCE
+            if blocked and not line.text.endswith("non_blocking=1)"):
+                entry.explanation = f"the bytes came {duration(packet_time - time)} later"
+        entry.routine = not (
+            note or entry.explanation or line.event in _LIFE_EVENTS or _ALARMING.search(line.text)
+        )
+        yield entry

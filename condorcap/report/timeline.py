@@ -1,0 +1,115 @@
+"""The timeline: every entry as a row, or as text with the routine folded away."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+
+from condorcap.analysis.events import DNS, ICMP, LOG, MESSAGE, SILENCE, TCP, Entry
+from condorcap.analysis.hosts import Hosts
+from condorcap.analysis.wording import clock, counted, frame_mark, iso, plain, seconds
+from condorcap.capture.info import CaptureInfo
+from condorcap.report.tables import WIDTH, Columns, Row, paragraph, shorten
+from dissectors.packet import SECOND, endpoint
+
+TIMELINE_COLUMNS: Columns = {
+    "time": "time", "kind": "str", "source": "str", "line": "int", "text": "str", "file": "str",
+    "frame": "int", "flow": "int", "sender": "str", "receiver": "str", "job": "str",
+    "duration_s": "float", "explanation": "str",
+}  # fmt: skip
+
+_HEADING = f"{'time (UTC)':<12} {'frame':>6} flow  {'where':<18} what"
+_INDENT = len(_HEADING) - len("what")
+_NOUNS = {
+    MESSAGE: "message", LOG: "log line", TCP: "TCP event", DNS: "DNS packet", ICMP: "ICMP error",
+}  # fmt: skip
+_PARAMETERS = re.compile(r"\?[^<>\s]*>")
+_MOST_LINES = 4
+# An event that comes again within this time of its last showing is folded.
+_REPEAT = 30 * SECOND
+
+
+def timeline_row(entry: Entry, info: CaptureInfo) -> Row:
+    file, frame = (None, None) if entry.frame is None else info.locate(entry.frame)
+    return {
+        "time": iso(entry.time),
+        "kind": entry.kind,
+        "source": entry.source,
+        "line": entry.line,
+        "text": entry.text,
+        "file": file,
+        "frame": frame,
+        "flow": entry.flow,
+        "sender": entry.sender and endpoint(*entry.sender),
+        "receiver": entry.receiver and endpoint(*entry.receiver),
+        "job": entry.job,
+        "duration_s": seconds(entry.duration),
+        "explanation": entry.explanation,
+    }
+
+
+def timeline_text(
+    entries: Iterable[Entry], info: CaptureInfo, hosts: Hosts, unfolded: bool = False
+) -> Iterator[str]:
+    folded: Counter[str] = Counter()
+    shown: dict[tuple[object, ...], int] = {}
+    heading = [_HEADING]
+    for entry in entries:
+        yield from heading
+        heading = []
+        if not unfolded and entry.routine:
+            folded[_NOUNS[entry.kind]] += 1
+        elif not unfolded and _repeats(entry, shown):
+            folded["repeat"] += 1
+        else:
+            yield from _fold(folded)
+            yield from _lines(entry, info, hosts)
+    yield from _fold(folded)
+    if heading:
+        yield "Nothing happened in the selected traffic."
+
+
+def _repeats(entry: Entry, shown: dict[tuple[object, ...], int]) -> bool:
+    if entry.kind == SILENCE or entry.explanation:
+        return False
+    text = entry.text if entry.kind == LOG else entry.text.partition(" of ")[0]
+    flow = None if entry.kind == DNS else entry.flow
+    key = (entry.source, flow, entry.job, entry.sender and entry.sender[0], text)
+    if key in shown and entry.time - shown[key] < _REPEAT:
+        return True
+    if len(shown) > 10_000:
+        shown.clear()
+    shown[key] = entry.time
+    return False
+
+
+def _fold(folded: Counter[str]) -> Iterator[str]:
+    if folded:
+        parts = ", ".join(counted(count, noun) for noun, count in folded.most_common())
+        yield from paragraph(f"... {parts}", _INDENT - 19)
+        folded.clear()
+
+
+def _lines(entry: Entry, info: CaptureInfo, hosts: Hosts) -> Iterator[str]:
+    text, *more = _PARAMETERS.sub(">", entry.text).split("\n")
+    sender, receiver = (end and hosts.name(end[0]) for end in (entry.sender, entry.receiver))
+    if entry.kind == LOG:
+        name = PurePath(entry.source).name
+        where = f"{sender} {name}" if sender and len(f"{sender} {name}") <= 18 else name
+        text = f"({entry.job}) {text}" if entry.job else text
+    else:
+        where = "-- silence --" if entry.kind == SILENCE else f"{sender} > {receiver}"
+    frame = "" if entry.frame is None else shorten(frame_mark(entry.frame, info), 20)
+    start = plain(
+        f"{clock(entry.time, 3)} {frame:>6} {entry.flow or '':>4}  {shorten(plain(where), 18):<18} "
+    )
+    indent = max(len(start), _INDENT)
+    lines = paragraph(text + " ..." * bool(more), indent) or [""]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [lines[_MOST_LINES - 1][: WIDTH - 4] + " ..."]
+    yield (start + lines[0][indent:]).rstrip()
+    yield from lines[1:]
+    if entry.explanation:
+        yield from paragraph(f"=> {entry.explanation}", _INDENT - 19, 3)
