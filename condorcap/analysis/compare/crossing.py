@@ -115,18 +115,14 @@ class Crossing:
         """The bytes of each segment that did not arrive, and the arrivals that are left over."""
         sent, arrived = self.sent, self.arrived
         missing = {index: -1 for index in sends if sent.spans[index]}  # -1: all, in no space
-        segments = Segments(sent, missing)
+        segments = Segments(sent, missing, self.lag.due)
         left_over = []
         for arrival in arrivals:
             span, time = arrived.spans[arrival], arrived.times[arrival]
             wanted = whole(span)
-            candidates = sorted(
-                (abs(self.lag.due(sent.times[index]) - time), index, shift)
-                for index, shift in segments.overlapping(arrived.seqs[arrival], span).items()
-                if index in missing
-            )
-            for apart, index, shift in candidates:
-                if apart < _LONGEST_TRANSIT and wanted:
+            seq = arrived.seqs[arrival]
+            for index, shift in segments.overlapping(seq, span, time, _LONGEST_TRANSIT):
+                if wanted and index in missing:
                     bits = missing.pop(index) & whole(sent.spans[index])
                     common = wanted & moved(bits, shift)
                     wanted ^= common
@@ -143,18 +139,18 @@ class Crossing:
         if not missing:
             return
         sent, arrived = self.sent, self.arrived
-        copies, repeats = Segments(arrived, arrivals), Segments(sent, missing)
+        copies = Segments(arrived, arrivals, lambda time: time)
+        repeats = Segments(sent, missing, self.lag.due)
         for index, bits in missing.items():
             seq, span, time = sent.seqs[index], sent.spans[index], sent.times[index]
             due = self.lag.due(time)
             bits &= whole(span)
             received = bits & whole(min(self._acknowledged(seq, (time, due), acks), span))
             if received:
-                for other, shift in copies.overlapping(seq, span).items():
-                    if abs(arrived.times[other] - due) < _LONGEST_REPAIR:
-                        received &= ~moved(whole(arrived.spans[other]), shift)
-                for other, shift in repeats.overlapping(seq, span).items():
-                    if other > index and sent.times[other] - time < _LONGEST_REPAIR:
+                for other, shift in copies.overlapping(seq, span, due, _LONGEST_REPAIR):
+                    received &= ~moved(whole(arrived.spans[other]), shift)
+                for other, shift in repeats.overlapping(seq, span, due, _LONGEST_REPAIR):
+                    if other > index:
                         received &= ~moved(whole(sent.spans[other]), shift)
             for fate, part in ((self.missed, received), (self.lost, bits ^ received)):
                 if part:

@@ -18,6 +18,7 @@ HostPair = tuple[str, str]
 AdName = tuple[str, str]  # Name and MyType
 
 _TIMESTAMPS_FIRST: Final = b"\x01\x01\x08\x0a"
+_LONGEST_SEGMENT: Final = 1 << 19  # no offload makes more; a damaged record may claim it
 _LASTING_FLAGS: Final = SYN | FIN | RST | ACK  # routers and offload change the others
 
 
@@ -86,7 +87,7 @@ class Point:
             route.seqs.append(crc32(packet.payload[:FRAGMENT_HEADER], packet.length))
             return
         flags = packet.flags & _LASTING_FLAGS
-        span = packet.length + (flags & FIN)
+        span = min(packet.length, _LONGEST_SEGMENT) + (flags & FIN)
         if flags & SYN:
             span += 1
             route.mss = max(route.mss, maximum_segment_size(packet.options) or 0)

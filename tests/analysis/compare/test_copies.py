@@ -238,3 +238,12 @@ def test_a_shifted_copy_is_the_same_recording(tmp_path):
     sender, _ = ends("udp-loss")
     with pytest.raises(CondorcapError, match="same recording"):
         compare(tmp_path, sender, retimed(sender, lambda time: time + 90 * SECOND))
+
+
+def test_a_record_that_claims_gigabytes_costs_only_itself(tmp_path):
+    sender, receiver = ends("tcp-loss")
+    frames = compare(tmp_path, sender, receiver)[0]["frames"]
+    sender = list(sender)
+    time, frame, _ = sender[frames[0] - 1]
+    sender[frames[0] - 1] = (time, frame[:16] + bytes(2) + frame[18:], 2**32 - 1)
+    assert compare(tmp_path, sender, receiver)[0]["frames"] == frames
