@@ -1,4 +1,4 @@
-"""Altered copies of real Ethernet and IPv4 recordings."""
+"""Altered copies of real Ethernet recordings. Only `split` knows IPv6."""
 
 import ipaddress
 import struct
@@ -7,8 +7,6 @@ from functools import cache
 from tests.captures import read_pcap, write_pcap
 from tests.commands import rows
 from tests.recordings import capture, truth
-
-_TCP_AT = 34
 
 
 @cache
@@ -48,21 +46,31 @@ def hosts(frame):
     return tuple(str(ipaddress.ip_address(frame[at : at + 4])) for at in (26, 30))
 
 
+def _tcp_at(frame):
+    return 54 if frame[12:14] == b"\x86\xdd" and frame[20] == 6 else 34 if is_tcp(frame) else None
+
+
 def payload(frame):
     """Of a TCP segment."""
-    end = 14 + struct.unpack_from("!H", frame, 16)[0]
-    return frame[_TCP_AT + (frame[46] >> 4) * 4 : end] if is_tcp(frame) else b""
+    at = _tcp_at(frame)
+    return b"" if at is None else frame[at + (frame[at + 12] >> 4) * 4 :]
 
 
 def _seq(frame):
-    return struct.unpack_from("!I", frame, 38)[0]
+    return struct.unpack_from("!I", frame, _tcp_at(frame) + 4)[0]
+
+
+def _flags(frame):
+    return frame[_tcp_at(frame) + 13]
 
 
 def _segment(time, like, seq, data, flags):
-    frame = bytearray(like[: _TCP_AT + (like[46] >> 4) * 4] + data)
-    struct.pack_into("!H", frame, 16, len(frame) - 14)
-    struct.pack_into("!I", frame, 38, seq % 2**32)
-    frame[47] = flags
+    at = _tcp_at(like)
+    frame = bytearray(like[: len(like) - len(payload(like))] + data)
+    length_at, counted_from = (16, 14) if is_tcp(like) else (18, 54)
+    struct.pack_into("!H", frame, length_at, len(frame) - counted_from)
+    struct.pack_into("!I", frame, at + 4, seq % 2**32)
+    frame[at + 13] = flags
     return time, bytes(frame), len(frame)
 
 
@@ -71,7 +79,7 @@ def split(some, size):
     for time, frame, length in some:
         data = payload(frame)
         for at in range(0, len(data), size):
-            flags = frame[47] if at + size >= len(data) else frame[47] & ~0x09
+            flags = _flags(frame) if at + size >= len(data) else _flags(frame) & ~0x09
             pieces.append(_segment(time, frame, _seq(frame) + at, data[at : at + size], flags))
         if not data:
             pieces.append((time, frame, length))
@@ -88,7 +96,7 @@ def coalesced(some, full=1448):
             start, before, _ = joined[at]
             held = payload(before)
             if (_seq(before) + len(held)) % 2**32 == _seq(frame) and time - start < 1_000_000:
-                joined[at] = _segment(start, before, _seq(before), held + data, frame[47])
+                joined[at] = _segment(start, before, _seq(before), held + data, _flags(frame))
                 if len(data) == full and len(held) < 60_000:
                     open_runs[direction] = at
                 continue

@@ -149,6 +149,16 @@ def test_segmentation_does_not_matter(tmp_path, scenario, at_sender, at_receiver
     assert_exact(compare(tmp_path, *changed), scenario)
 
 
+def test_offload_undone_at_one_end(tmp_path):
+    submit, link_type = read_pcap(capture("ipv6-skew", "submit"))
+    node = records("ipv6-skew", "exec1")
+    cut = copies.split(node, 1428)
+    assert len(cut) > len(node) + 300
+    before, after = (compare(tmp_path, submit, x, link_types=(link_type, 1)) for x in (node, cut))
+    assert_exact(after, "ipv6-skew")
+    assert [row["sent"] for row in after] == [row["sent"] for row in before]
+
+
 def test_sent_counts_packets_on_the_wire(tmp_path):
     sender, receiver = ends("tcp-loss")
     path = tuple(address("tcp-loss", host) for host in ENDS["tcp-loss"])
