@@ -1,21 +1,61 @@
-"""The public Python interface."""
+"""The public Python interface. The rest of the package, pandas and matplotlib load on first use."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from condorcap.errors import CondorcapError
+from condorcap.result import Analysis
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def _paths(paths: Paths) -> tuple[str, ...]:
+def _paths(paths: Paths | None) -> tuple[str, ...]:
     several = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return tuple(os.fspath(path) for path in several)
+    return () if several is None else tuple(os.fspath(path) for path in several)
+
+
+def analyze(
+    paths: Paths,
+    *,
+    logs: Paths | None = None,
+    keys: Paths | None = None,
+    collector_ads: str | os.PathLike[str] | None = None,
+    interval: float | None = None,
+    log_time_format: str | None = None,
+    log_timezone: str | None = None,
+    log_offset: float | None = None,
+    show_secrets: bool = False,
+) -> Analysis:
+    """Reads the files of one capture point, as `condorcap analyze` does.
+
+    Each keyword is the command-line option of that name; `interval` is in seconds.
+    """
+    from condorcap.request import Request
+    from dissectors.packet import SECOND
+
+    if interval is not None and not 0.001 <= interval <= 10**9:
+        raise CondorcapError(f"interval {interval!r} is not a number of seconds from 0.001 up")
+    request = Request(
+        _paths(paths),
+        keys=_paths(keys),
+        logs=_paths(logs),
+        log_time_format=log_time_format,
+        log_timezone=log_timezone,
+        log_offset=log_offset,
+        collector_ads=None if collector_ads is None else os.fspath(collector_ads),
+        show_secrets=show_secrets,
+    )
+    return Analysis(request, None if interval is None else round(interval * SECOND))
 
 
 def messages(
-    paths: Paths, *, keys: Paths = (), show_secrets: bool = False
+    paths: Paths, *, keys: Paths | None = None, show_secrets: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Every CEDAR message, one at a time, as the rows of `condorcap messages --format json`."""
     from condorcap.pipeline import Run
@@ -25,3 +65,26 @@ def messages(
     run = Run(Request(_paths(paths), keys=_paths(keys)))
     for flow, message in run.messages():
         yield message_row(flow, message, run.capture.info, show_secrets)
+
+
+def compare(first: Paths, second: Paths) -> DataFrame:
+    """One-way loss and delay between two capture points: the table of `condorcap compare`.
+
+    What the command would warn of is in the table's `attrs["warnings"]`.
+    """
+    from condorcap.analysis.compare.comparison import Comparison
+    from condorcap.analysis.compare.point import Point
+    from condorcap.analysis.selection import Selection
+    from condorcap.pipeline import Run
+    from condorcap.report.compare import COMPARE_COLUMNS, compare_caveats, compare_rows
+    from condorcap.report.frames import data_frame
+    from condorcap.request import Request
+
+    runs = [Run(Request(_paths(paths))) for paths in (first, second)]
+    one, other = (Point(run.analyzer) for run in runs)
+    for run in runs:
+        run.complete()
+    comparison = Comparison(one, other, Selection())
+    table = data_frame(COMPARE_COLUMNS, compare_rows(comparison))
+    table.attrs["warnings"] = [*runs[0].warnings, *runs[1].warnings, *compare_caveats(comparison)]
+    return table

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from pathlib import Path
 
 import click
@@ -38,14 +37,27 @@ def command(request: Request, kind: str, interval: int | None, output: str) -> N
     form = Path(output).suffix[1:].lower()
     if form not in _FORMS:
         raise CondorcapError(f"cannot tell the format of {output}; end it in .png, .svg or .pdf")
-    from condorcap.report.plots import canvas
+    if kind == "ladder" and request.job is None and request.selection.flows is None:
+        raise CondorcapError(
+            "a ladder shows one job or flow; add --job or --flow, with an id from "
+            "`condorcap jobs` or `condorcap flows`"
+        )
+    from condorcap.report.plots import canvas, fragments, ladder, latency, loss, slots
 
-    run = Run(request)
+    run = Run(request, timeline=kind == "ladder")
     series = Series(run.analyzer, interval)
     with replacing(output, request.inputs) as draft, canvas.own_style():
         with progress(run):
             run.complete()
-        canvas.save(
-            importlib.import_module(f"condorcap.report.plots.{kind}").draw(series), draft, form
-        )
+        if kind == "ladder":
+            ax = ladder.draw(
+                run.timeline(), run.analyzer.hosts, request.job, request.selection.flows
+            )
+        else:
+            plots = {"loss": loss, "slots": slots, "fragments": fragments, "latency": latency}
+            ax = plots[kind].draw(series)
+        canvas.save(ax, draft, form)
+    if interval and kind in ("loss", "slots") and series.grid.interval != interval:
+        step = canvas.length(series.grid.interval)
+        run.warn(f"--interval is too short for so long a capture; steps of {step} are drawn")
     warn(run.warnings)

@@ -31,7 +31,6 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
 )  # fmt: skip
 INK, GREY, PALE = "#1A1A1A", "#666666", "#C9D3DC"
 
-WIDTH = 10  # inches
 SMALL = 9  # points
 _DAY = 86400 * SECOND
 
@@ -57,8 +56,8 @@ def literal(size: float = SMALL) -> dict[str, Any]:
     return {"fontsize": size, "usetex": False, "parse_math": True, "fontfamily": "DejaVu Sans"}
 
 
-def axes(given: Axes | None, height: float) -> Axes:
-    ax = given or Figure(figsize=(WIDTH, height), layout="constrained").add_subplot()
+def axes(given: Axes | None, height: float, width: float = 10) -> Axes:
+    ax = given or Figure(figsize=(width, height), layout="constrained").add_subplot()
     _tidy(ax)
     return ax
 
@@ -84,11 +83,14 @@ def stacked(ax: Axes, heights: Sequence[float]) -> list[Axes]:
     return panels
 
 
-def heading(ax: Axes, title: str, note: str, width: int = 105) -> None:
+def heading(ax: Axes, title: str, note: str, width: int = 105, above: int = 0) -> None:
+    """`above` leaves so many points free under it."""
     lines = textwrap.wrap(note, width, break_long_words=False, break_on_hyphens=False)
-    ax.set_title(title, loc="left", pad=10 + 11.5 * len(lines), fontweight="bold", **literal(12))
+    ax.set_title(
+        title, loc="left", pad=above + 10 + 11.5 * len(lines), fontweight="bold", **literal(12)
+    )
     ax.annotate(
-        "\n".join(lines), (0, 1), (0, 6), "axes fraction", "offset points",
+        "\n".join(lines), (0, 1), (0, above + 6), "axes fraction", "offset points",
         color=GREY, va="bottom", **literal(),
     )  # fmt: skip
 
@@ -154,6 +156,5 @@ def own_style() -> Iterator[None]:
 
 
 def save(ax: Axes, target: Path | BinaryIO, form: str, dpi: int = 120) -> None:
-    figure = ax.get_figure(root=True)
-    assert figure is not None
-    figure.savefig(target, format=form, dpi=dpi)
+    assert isinstance(ax.figure, Figure)
+    ax.figure.savefig(target, format=form, dpi=dpi)

@@ -18,6 +18,7 @@ from condorcap.analysis.wording import counted, named, percent
 from condorcap.report.plots import NothingToPlotError, canvas
 
 _MOST_COLUMNS = 30
+_FEW = 5
 _SENDER_STYLES = (
     (canvas.RED, "s"), (canvas.BLUE, "^"), (canvas.GREEN, "D"), (canvas.PURPLE, "v"),
     (canvas.ORANGE, "P"),
@@ -54,7 +55,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
     if tcp:
         _tcp(panels[-2], panels[-1], series, edges)
     subjects = ["Collector updates lost"] * bool(senders) + ["TCP segments resent"] * tcp
-    note = " ".join([*notes, "A gap means no traffic."])
+    note = " ".join([*notes, f"Gap: no traffic. Hollow point: rests on fewer than {_FEW}."])
     canvas.heading(ax, f"{' and '.join(subjects)} over time", note)
     canvas.time_axis(panels[-1], edges)
     ax.figure.align_ylabels(panels)
@@ -70,9 +71,9 @@ def _update_rates(ax: Axes, series: Series, senders: list[Sender], edges: range)
     for sender, (colour, marker) in zip(worst, _SENDER_STYLES, strict=False):
         name = canvas.label(_sender_name(series, sender, senders), 28)
         its_received, its_lost = series.updates(sender, edges)
-        line = _rate(ax, edges, its_lost, its_received, name, color=colour, marker=marker)
-        line.set(linewidth=1.2, zorder=1.9, markersize=5)
-        entries.append((line, f"{name}: {percent(sender.loss_rate)}"))
+        style = {"color": colour, "marker": marker, "linewidth": 1.1, "zorder": 1.9}
+        line = _rate(ax, edges, its_lost, its_received, name, **style)
+        entries.append((line, f"{name}: {sender.lost:,} of {sender.received + sender.lost:,}"))
     for kind, name, dashes in _NOT_LOST:
         counts = series.grid.counts(kind, edges)
         if any(counts):
@@ -82,7 +83,7 @@ def _update_rates(ax: Axes, series: Series, senders: list[Sender], edges: range)
             line = _rate(ax, edges, counts, others, name, color=canvas.GREY, ls=dashes, marker="x")
             entries.append((line, f"{name}: {percent(_share(sum(counts), sum(others)))}"))
     canvas.legend(ax, entries)
-    _rate_axis(ax, "Updates lost (%)")
+    _rate_axis(ax, "Updates\nlost (%)")
     notes = [f"{sum(lost):,} of {counted(sum(lost) + sum(received), 'update')} lost"]
     notes[0] += f", by {len(lossy):,} of {counted(len(senders), 'sender')}." if lossy else "."
     if len(lossy) > len(worst):
@@ -131,7 +132,7 @@ def _tcp(rates: Axes, counts: Axes, series: Series, edges: range) -> None:
     if needless := min(series.needless, sum(resent)):
         words += f"\n{needless:,} of the {sum(resent):,} resent had\nalready arrived"
     canvas.legend(rates, [(line, words)])
-    _rate_axis(rates, "TCP resent (%)")
+    _rate_axis(rates, "TCP segments\nresent (%)")
     layers = [(new, "sent once", canvas.PALE), (resent, "resent", canvas.BLUE)]
     canvas.legend(counts, _bars(counts, edges, layers, "Segments"))
 
@@ -143,8 +144,11 @@ def _middles(edges: range) -> canvas.Values:
 def _rate(
     ax: Axes, edges: range, part: Sequence[int], rest: Sequence[int], name: str, **style: Any
 ) -> Line2D:
-    rates = canvas.percentages(part, rest)
-    return ax.plot(_middles(edges), rates, label=name, markersize=3.5, linewidth=1.8, **style)[0]
+    times, rates = _middles(edges), canvas.percentages(part, rest)
+    line = ax.plot(times, rates, label=name, markersize=5, **style)[0]
+    few = np.add(part, rest) < _FEW
+    ax.plot(times[few], rates[few], markersize=5, **style)[0].set(ls="none", mfc="white")
+    return line
 
 
 def _rate_axis(ax: Axes, name: str) -> None:

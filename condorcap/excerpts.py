@@ -1,0 +1,118 @@
+"""The stretch of the timeline around each finding, gathered in bounded memory."""
+
+from __future__ import annotations
+
+import heapq
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from condorcap.analysis.abridge import abridged
+from condorcap.analysis.events import DNS, ICMP, LOG, Entry
+from condorcap.analysis.flow import Flow
+from condorcap.findings.finding import Finding
+from condorcap.pipeline import Run
+from condorcap.request import Request
+from dissectors.packet import SECOND
+
+# The first reading keeps so many events. Findings that come later need a second reading.
+_FIRST_EVENTS = 10_000
+_BEFORE, _AFTER = 20 * SECOND, 90 * SECOND
+_MOST_GATHERED = 1000  # for one finding, on each side of it
+_NEAREST = 5
+_SHOWN = 24
+_DNS_PORT = 53
+
+Excerpt = list[Entry | int]
+
+
+class _Window:
+    """What happened between a finding's hosts, near its first sign."""
+
+    def __init__(self, finding: Finding, time: int) -> None:
+        self._finding = finding
+        self._hosts = set(finding.hosts)
+        self._flows = set(finding.flows)
+        self._time = time
+        self._room = [_MOST_GATHERED, _MOST_GATHERED]
+        self._before: deque[Entry] = deque(maxlen=_MOST_GATHERED)
+        self._after: list[Entry] = []
+
+    def _covers(self, time: int, flow: int | None, hosts: set[str], one_will_do: bool) -> bool:
+        if not -_BEFORE <= time - self._time <= _AFTER:
+            return False
+        if one_will_do or len(self._hosts) < 2:
+            return flow in self._flows or bool(hosts & self._hosts)
+        return flow in self._flows or hosts <= self._hosts
+
+    def wants(self, time: int, flow: Flow | None) -> bool:
+        """Asked while reading, before an event is put into words."""
+        hosts = self._hosts if flow is None else {flow.client[0], flow.server[0]}
+        lookup = flow is not None and flow.server[1] == _DNS_PORT
+        if not self._covers(time, flow.id if flow else None, hosts, lookup):
+            return False
+        side = time >= self._time - SECOND // 10
+        self._room[side] -= 1
+        return self._room[side] >= 0
+
+    def offer(self, entry: Entry) -> None:
+        hosts = {end[0] for end in (entry.sender, entry.receiver) if end}
+        unplaced_line = entry.kind == LOG and entry.flow is None
+        if unplaced_line and entry.routine:
+            return
+        if self._covers(entry.time, entry.flow, hosts or self._hosts, entry.kind in (DNS, ICMP)):
+            if entry.time < self._time:
+                self._before.append(entry)
+            elif len(self._after) < _MOST_GATHERED:
+                self._after.append(entry)
+
+    def excerpt(self, kept_until: int | None) -> Excerpt | None:
+        if kept_until is not None and kept_until < self._time:
+            return None
+
+        def rank(position: int, entry: Entry) -> tuple[bool, bool, int]:
+            distance = abs(position - len(self._before))
+            near = distance <= _NEAREST or entry.frame in self._finding.frames[:_NEAREST]
+            return not near or (entry.kind == LOG and entry.routine), entry.routine, distance
+
+        return abridged([*self._before, *self._after], _SHOWN, rank)
+
+
+class Excerpts:
+    """Build it before the pass, on a run that has a timeline."""
+
+    def __init__(self, run: Run) -> None:
+        assert run.events is not None
+        run.events.keep = self._keep_first
+        self._run = run
+        self._room = _FIRST_EVENTS
+        self._kept_until: int | None = None  # None if the first reading kept every event
+
+    def _keep_first(self, time: int, flow: Flow | None) -> bool:
+        self._room -= 1
+        if self._room == -1:
+            self._kept_until = self._run.analyzer.now
+        return self._room >= 0
+
+    def around(self, findings: Sequence[Finding]) -> list[Excerpt | None]:
+        """One for each finding; None if its events were not kept, and came down a pipe."""
+        kept_until, paths = self._kept_until, self._run.request.captures
+        windows = [None if one.time is None else _Window(one, one.time) for one in findings]
+        placed = [window for window in windows if window is not None]
+        entries = self._run.timeline() if placed else iter(())
+        if placed and kept_until and all(path != "-" and Path(path).is_file() for path in paths):
+            kept_until = None
+            lines = (entry for entry in entries if entry.kind == LOG)
+            entries = heapq.merge(self._reread(placed), lines, key=lambda entry: entry.time)
+        for entry in entries:
+            for window in placed:
+                window.offer(entry)
+        return [[] if window is None else window.excerpt(kept_until) for window in windows]
+
+    def _reread(self, windows: list[_Window]) -> Iterator[Entry]:
+        first = self._run
+        request = Request(first.request.captures, first.analyzer.selection, keys=first.request.keys)
+        again = Run(request, timeline=True)
+        assert again.events is not None
+        again.events.keep = lambda time, flow: any(one.wants(time, flow) for one in windows)
+        return again.timeline()

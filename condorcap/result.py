@@ -1,0 +1,207 @@
+"""What `condorcap.analyze` returns. Imports wait until they are needed, to keep start-up quick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from condorcap.errors import CondorcapError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+    from condorcap.report.tables import Columns, Row
+    from condorcap.request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A finding, with the fields that it has in `condorcap analyze --format json`."""
+
+    id: str
+    severity: str
+    hosts: list[str]
+    subject: str
+    summary: str
+    evidence: list[str]
+    advice: str
+    cause: str | None
+    time: datetime | None
+    frames: list[int]
+    files: list[str]
+    flows: list[int]
+    log_lines: list[dict[str, Any]]
+
+
+class Analysis:
+    """Findings, tables and plots of one capture. Get one from `condorcap.analyze`.
+
+    `flows`, `messages`, `jobs`, `timeline` and `plot_ladder` read the files again on first use.
+    """
+
+    def __init__(self, request: Request, interval: int | None) -> None:
+        from condorcap.analysis.series import Series
+        from condorcap.pipeline import Run
+        from condorcap.report.verdict import finding_row
+        from condorcap.study import Study
+
+        self._request = request
+        self._versions = _versions(request.captures)
+        self._run = run = Run(request, interval)
+        self._series = Series(run.analyzer, interval)
+        study = Study(run)
+        run.complete()
+        verdict = study.verdict()
+        self.headline: str = verdict.headline
+        self.findings: list[Finding] = [
+            _finding(finding_row(finding, run.capture.info)) for finding in verdict.findings
+        ]
+        self.warnings: list[str] = run.warnings
+
+    def __repr__(self) -> str:
+        return f"<condorcap.Analysis: {self.headline!r}>"
+
+    @cached_property
+    def loss(self) -> DataFrame:
+        """Collector updates received and lost, by sender."""
+        from condorcap.report.loss import SENDER_COLUMNS, sender_rows
+
+        return _table(SENDER_COLUMNS, sender_rows(self._run.analyzer))
+
+    @cached_property
+    def loss_by_ad(self) -> DataFrame:
+        from condorcap.report.loss import AD_COLUMNS, ad_rows
+
+        return _table(AD_COLUMNS, ad_rows(self._run.analyzer))
+
+    @cached_property
+    def loss_by_time(self) -> DataFrame:
+        """Intervals with no updates have no row."""
+        from condorcap.report.loss import TIME_COLUMNS, time_rows
+
+        return _table(TIME_COLUMNS, time_rows(self._run.analyzer))
+
+    @cached_property
+    def latency(self) -> DataFrame:
+        """By command, server and phase."""
+        from condorcap.report.latency import LATENCY_COLUMNS, latency_rows
+
+        return _table(LATENCY_COLUMNS, latency_rows(self._run.analyzer))
+
+    @cached_property
+    def clocks(self) -> DataFrame:
+        """How each log's clock stands to the capture's."""
+        from condorcap.report.clocks import CLOCK_COLUMNS, clock_rows
+
+        return _table(CLOCK_COLUMNS, clock_rows(self._run.logs))
+
+    @cached_property
+    def flows(self) -> DataFrame:
+        """HTCondor's connections and streams of datagrams."""
+        from condorcap.pipeline import Run
+        from condorcap.report.flows import FLOW_COLUMNS, flow_row
+
+        run = Run(self._again("flows"))
+        info, hosts = run.capture.info, run.analyzer.hosts
+        return _table(FLOW_COLUMNS, (flow_row(one, info, hosts, run.logs) for one in run.flows()))
+
+    @cached_property
+    def messages(self) -> DataFrame:
+        """Every message with its ads. For a large capture, use `condorcap.messages` instead."""
+        from condorcap.pipeline import Run
+        from condorcap.report.messages import MESSAGE_COLUMNS, message_row
+
+        run = Run(replace(self._again("messages"), logs=()))
+        info, secrets = run.capture.info, self._request.show_secrets
+        return _table(MESSAGE_COLUMNS, (message_row(*one, info, secrets) for one in run.messages()))
+
+    @cached_property
+    def jobs(self) -> DataFrame:
+        """A row for each attempt to run a job."""
+        from condorcap.attempts import attempts
+        from condorcap.pipeline import Run
+        from condorcap.report.jobs import JOB_COLUMNS, job_row
+
+        run = Run(self._again("jobs"))
+        return _table(JOB_COLUMNS, (job_row(one, run.capture.info) for one in attempts(run)))
+
+    @cached_property
+    def timeline(self) -> DataFrame:
+        """Packets and log lines on one clock."""
+        from condorcap.pipeline import Run
+        from condorcap.report.timeline import TIMELINE_COLUMNS, timeline_row
+
+        run = Run(self._again("timeline"), timeline=True)
+        info = run.capture.info
+        return _table(TIMELINE_COLUMNS, (timeline_row(entry, info) for entry in run.timeline()))
+
+    def plot_loss(self, ax: Axes | None = None) -> Axes:
+        """Loss over time. The room of `ax` is divided into panels, of which it is the top one."""
+        from condorcap.report.plots import loss
+
+        return loss.draw(self._series, ax)
+
+    def plot_slots(self, ax: Axes | None = None) -> Axes:
+        """A heat map of each ad's lost updates against time."""
+        from condorcap.report.plots import slots
+
+        return slots.draw(self._series, ax)
+
+    def plot_fragments(self, ax: Axes | None = None) -> Axes:
+        """Loss by a datagram's position in its update, above a panel of counts."""
+        from condorcap.report.plots import fragments
+
+        return fragments.draw(self._series, ax)
+
+    def plot_latency(self, ax: Axes | None = None) -> Axes:
+        """How long each command's phases take."""
+        from condorcap.report.plots import latency
+
+        return latency.draw(self._series, ax)
+
+    def plot_ladder(
+        self, ax: Axes | None = None, *, job: str | None = None, flow: int | None = None
+    ) -> Axes:
+        """A sequence diagram of a job, such as "12.0", or of a flow."""
+        from condorcap.analysis.selection import Selection
+        from condorcap.pipeline import Run
+        from condorcap.report.plots import ladder
+
+        if job is None and flow is None:
+            raise CondorcapError("a ladder shows one job or flow; give job= or flow=")
+        flows = None if flow is None else frozenset([int(flow)])
+        request = replace(self._again("plot_ladder"), job=job, selection=Selection(flows=flows))
+        run = Run(request, timeline=True)
+        return ladder.draw(run.timeline(), run.analyzer.hosts, job, flows, ax)
+
+    def _again(self, what: str) -> Request:
+        if None in self._versions:
+            raise CondorcapError(f"{what} reads the capture again, so save it to a file first")
+        if _versions(self._request.captures) != self._versions:
+            raise CondorcapError(
+                f"{what} reads the capture again, but it has changed or moved; call analyze again"
+            )
+        return self._request
+
+
+def _versions(paths: Iterable[str]) -> list[tuple[int, int, int] | None]:
+    """None for anything but a file."""
+    found = [Path(path).stat() if path != "-" and Path(path).is_file() else None for path in paths]
+    return [one and (one.st_ino, one.st_size, one.st_mtime_ns) for one in found]
+
+
+def _finding(row: Row) -> Finding:
+    fields = {name: row[name] for name in Finding.__dataclass_fields__}
+    fields["time"] = row["time"] and datetime.fromisoformat(row["time"])
+    return Finding(**fields)
+
+
+def _table(columns: Columns, rows: Iterable[Row]) -> DataFrame:
+    from condorcap.report.frames import data_frame
+
+    return data_frame(columns, rows)
