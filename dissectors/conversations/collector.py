@@ -47,11 +47,11 @@ def leading_command(message: Message) -> int | None:
 
 
 class Collector(Conversation):
-    def __init__(self, command: int, session: Session) -> None:
+    def __init__(self, command: int, session: Session, joined: bool = False) -> None:
         super().__init__(command, session)
         self.client_speaks_first = True
         self._latest = command
-        self._first = True
+        self._first = not joined
 
     def take(self, message: Message) -> None:
         if not message.from_client:

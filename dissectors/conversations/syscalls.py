@@ -33,10 +33,25 @@ _CALLS: Final = {
     -76: Call("get_user_info", "", "ad:ad"),
     -75: Call("register_mpi_master_info", "ad:ad"),
     -74: Call("get_file_info_new", "path:str", "url:str"),
+    -71: Call("register_syscall_version", "version:str"),
     -65: Call("job_exit", "status:int reason:int ad:ad?"),
     -63: Call("get_job_info", "", "job:ad"),
+    -60: Call("register_opsys", "name:str"),
+    -59: Call("register_arch", "name:str"),
+    -58: Call("register_ckpt_server", "host:str"),
+    -34: Call("register_fs_domain", "domain:str"),
+    -33: Call("register_uid_domain", "domain:str"),
+    -32: Call("get_a_out_name", "", "path:str"),
+    -30: Call("get_ckpt_name", "", "path:str"),
+    -29: Call("get_iwd", "", "path:str"),
+    -27: Call("startup_info_request", "", "version:int cluster:int proc:int rest:opaque"),
     -26: Call("put_file_stream", "path:str length:int", "address:ipv4 port:int"),
     -25: Call("get_file_stream", "path:str", "length:int address:ipv4 port:int"),
+    -19: Call("subproc_status", "id:int status:int usage:opaque"),
+    -16: Call("report_error", "text:str"),
+    -15: Call("send_rusage", "usage:opaque"),
+    -10: Call("image_size", "kilobytes:int"),
+    -8: Call("reallyexit", "status:int usage:opaque"),
     10: Call("close", "fd:int"),
     26: Call("fsync", "fd:int"),
     54: Call("lseek", "fd:int offset:int whence:int"),
@@ -61,8 +76,8 @@ _CALLS: Final = {
     305: Call("request_guidance", "ad:ad", "ad:ad"),
 }
 _SMALLER_THAN_ANY_EVENT: Final = 64  # ulog, the one call with no reply, carries an event's ad
-_WITH_AD: Final = (-82, -81, -77, 284, 304, 305)
-_UNMISTAKABLE: Final = (-84, -78, -65, -63, -26, -25)
+_WITH_EVENT: Final = (284, 304, 305)
+_HIGHEST_UNMISTAKABLE: Final = -8  # a failed call's result is -1, or a little less
 _STANDARD_UNIVERSE: Final = -1
 
 _ACTIVATION: Final = layout("claim_id:secret starter:int job:ad")
@@ -125,15 +140,14 @@ class Syscalls(Conversation):
             message.describe("activation reply", _VERDICT, SENDER if accepted else NOBODY)
 
 
-def standard_universe(session: Session) -> Conversation:
-    """The connection for system calls that a standard universe shadow opens after activation."""
-    session.command = ACTIVATE_CLAIM
-    return Syscalls(ACTIVATE_CLAIM, session, True)
+def _carries_event(number: int, message: Message) -> bool:
+    return number in _WITH_EVENT and ad_follows(message)
 
 
 def identify(message: Message, session: Session) -> Conversation | None:
-    number = leading_integer(message)
-    if number in _UNMISTAKABLE or (number in _WITH_AD and ad_follows(message)):
+    """Also finds the standard universe's connection for system calls, which has no handshake."""
+    number = leading_integer(message) or 0
+    if number in _CALLS and (number <= _HIGHEST_UNMISTAKABLE or _carries_event(number, message)):
         message.from_client = False
         return Syscalls(ACTIVATE_CLAIM, session, True)
     reader = after_claim_id(message)

@@ -1,0 +1,161 @@
+"""The jobs table, and one job's connections in order."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+
+from condorcap.analysis.hosts import Hosts
+from condorcap.analysis.jobs.attempt import PHASES, Attempt
+from condorcap.analysis.jobs.connection import Connection
+from condorcap.analysis.wording import clock, counted, duration, iso, named, seconds, size
+from condorcap.capture.info import CaptureInfo
+from condorcap.report.tables import Columns, Row, aligned, left_out, paragraph
+from dissectors.packet import endpoint
+
+JOB_COLUMNS: Columns = {
+    "job": "str", "claim": "str", "submit": "str", "execute": "str", "outcome": "str",
+    "phase": "str", "reason": "str", "exit_code": "int", "exit_signal": "int",
+    "matched_job": "str", "start": "time", "executing": "time", "exited": "time", "end": "time",
+    "match_s": "float", "claim_s": "float", "activate_s": "float", "input_s": "float",
+    "run_s": "float", "output_s": "float", "release_s": "float", "input_bytes": "int",
+    "output_bytes": "int", "input_bytes_per_second": "float", "output_bytes_per_second": "float",
+    "file": "str", "frame": "int", "flows": "object", "connections": "object",
+}  # fmt: skip
+
+
+def job_row(attempt: Attempt, info: CaptureInfo) -> Row:
+    file, frame = info.locate(attempt.frame)
+    return {
+        "job": attempt.job,
+        "claim": attempt.claim,
+        "submit": attempt.submit,
+        "execute": attempt.execute,
+        "outcome": attempt.outcome,
+        "phase": attempt.phase,
+        "reason": attempt.reason,
+        "exit_code": attempt.exit_code,
+        "exit_signal": attempt.exit_signal,
+        "matched_job": attempt.matched_job,
+        "start": iso(attempt.start),
+        "executing": iso(attempt.begun.get("run")),
+        "exited": iso(attempt.exited),
+        "end": iso(attempt.end),
+        **{f"{phase}_s": seconds(attempt.duration(phase)) for phase in PHASES},
+        "input_bytes": attempt.input_bytes,
+        "output_bytes": attempt.output_bytes,
+        "input_bytes_per_second": attempt.throughput("input"),
+        "output_bytes_per_second": attempt.throughput("output"),
+        "file": file,
+        "frame": frame,
+        "flows": attempt.flows,
+        "connections": [_connection_object(connection) for connection in attempt.connections],
+    }
+
+
+def _connection_object(connection: Connection) -> Row:
+    return {
+        "flow": connection.flow,
+        "start": iso(connection.start),
+        "dialler": endpoint(*connection.dialler),
+        "listener": endpoint(*connection.listener),
+        "command": connection.command,
+        "reversed": connection.reversed,
+        "duration_s": seconds(connection.end - connection.start),
+        "bytes": connection.bytes,
+        "ending": connection.ending,
+    }
+
+
+def jobs_text(attempts: Iterable[Attempt], hosts: Hosts, top: int) -> list[str]:
+    """In order of time. Where there are too many, failures are the last to be left out."""
+    kept: list[tuple[bool, int, Attempt]] = []
+    outcomes: Counter[str] = Counter()
+    for attempt in attempts:
+        outcomes[attempt.outcome] += 1
+        heapq.heappush(kept, (attempt.outcome == "failed", -outcomes.total(), attempt))
+        if 0 < top < len(kept):
+            heapq.heappop(kept)
+    if not kept:
+        return ["No job was matched, claimed or run in this traffic."]
+    shown = sorted((attempt for _, _, attempt in kept), key=lambda attempt: attempt.start)
+    headings = ("job", "start", "execute", ">set-up", ">input", ">run", ">output", ">in", ">out")
+    lines = aligned((*headings, "outcome"), [_text_cells(attempt, hosts) for attempt in shown])
+    lines += left_out(outcomes.total(), len(shown), "attempts")
+    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+    lines += ["", f"{counted(outcomes.total(), 'attempt')}: {tally}. Times are UTC."]
+    reasons = Counter(attempt.reason for attempt in shown if attempt.reason)
+    for reason, count in reasons.most_common(5):
+        lines += paragraph(f"{counted(count, 'attempt')}: {reason}", hanging=2)
+    if any(attempt.job is None and "activate" in attempt.begun for attempt in shown):
+        lines.append("Job ids hidden by encryption can come from --keys, or --log ShadowLog.")
+    return lines
+
+
+def _text_cells(attempt: Attempt, hosts: Hosts) -> list[object]:
+    preparing = [time for phase in PHASES[:3] if (time := attempt.duration(phase)) is not None]
+    return [
+        attempt.job,
+        clock(attempt.start),
+        hosts.name(attempt.execute) if attempt.execute else None,
+        duration(sum(preparing) if preparing else None),
+        *(duration(attempt.duration(phase)) for phase in ("input", "run", "output")),
+        size(attempt.input_bytes),
+        size(attempt.output_bytes),
+        _verdict(attempt),
+    ]
+
+
+def _verdict(attempt: Attempt) -> str:
+    if attempt.outcome != "completed":
+        return f"{attempt.outcome} at {attempt.phase}".replace("running at run", "running")
+    if attempt.exit_signal:
+        return f"completed, signal {attempt.exit_signal}"
+    return f"completed, exit {attempt.exit_code}" if attempt.exit_code else "completed"
+
+
+def story_text(attempts: list[Attempt], hosts: Hosts) -> list[str]:
+    """Every attempt of one job, with its phases and its connections."""
+    lines: list[str] = []
+    for number, attempt in enumerate(attempts, 1):
+        lines += paragraph(
+            f"Job {attempt.job}, attempt {number} of {len(attempts)}, from {attempt.submit or '?'} "
+            f"on {attempt.execute or '?'} at {clock(attempt.start)} UTC: {_verdict(attempt)}"
+            + (f" ({attempt.reason})" if attempt.reason else ""),
+            hanging=2,
+        )
+        phases = [_phase_cells(attempt, phase) for phase in PHASES if phase in attempt.begun]
+        lines += ["", *aligned(("phase", "start", ">took", ">files", ">rate"), phases, 2), ""]
+        headings = (">flow", "start", "dialled by", "to", "command", ">lasted", ">bytes", "ending")
+        rows = [_connection_cells(connection, hosts) for connection in attempt.connections]
+        lines += aligned(headings, rows, 2)
+        if any(connection.reversed for connection in attempt.connections):
+            lines.append("  * Through CCB: the daemon that serves the command dialled.")
+        lines.append("")
+    return lines[:-1]
+
+
+def _phase_cells(attempt: Attempt, phase: str) -> list[object]:
+    carried = {"input": attempt.input_bytes, "output": attempt.output_bytes}.get(phase)
+    rate = attempt.throughput(phase)
+    return [
+        phase,
+        clock(attempt.begun[phase], 3),
+        duration(attempt.duration(phase)),
+        "" if carried is None else size(carried),
+        "" if rate is None else f"{size(round(rate))}/s",
+    ]
+
+
+def _connection_cells(connection: Connection, hosts: Hosts) -> list[object]:
+    return [
+        str(connection.flow),
+        clock(connection.start, 3)[3:],
+        named(connection.dialler, hosts),
+        named(connection.listener, hosts),
+        (connection.command or "-") + "*" * connection.reversed,
+        duration(connection.end - connection.start),
+        size(connection.bytes),
+        connection.ending,
+    ]
