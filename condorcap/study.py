@@ -18,4 +18,4 @@ class Study:
         self._judge = Judge(run.analyzer)
 
     def verdict(self) -> Verdict:
-        return self._judge.verdict(None, self._collector_ads)
+        return self._judge.verdict(self.run.logs, self._collector_ads)

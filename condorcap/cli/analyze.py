@@ -27,18 +27,24 @@ from condorcap.study import Study
     type=click.Choice([WARNING, ERROR]),
     help="End with status 1 if a finding is at least this severe.",
 )
-@format_option("text", "json")
+@format_option("text", "json", "html")
 @output_option
 def command(request: Request, fail_on: str | None, form: str, output: str | None) -> None:
     """The verdict: what is wrong, where, and what to change."""
-    run = Run(request)
+    run = Run(request, timeline=form == "html")
     study = Study(run)
+    if form == "html":
+        from condorcap.dossier import Dossier
+
+        dossier = Dossier(run)
     with reporting(run, output) as out:
         run.complete()
         verdict = study.verdict()
-        if form == "json":
-            print(json.dumps(verdict_object(run.analyzer, verdict), indent=1), file=out)
+        if form == "html":
+            out.write(dossier.html(verdict))
+        elif form == "json":
+            print(json.dumps(verdict_object(run.analyzer, verdict, run.logs), indent=1), file=out)
         else:
-            write_lines(out, verdict_lines(run.analyzer, verdict))
+            write_lines(out, verdict_lines(run.analyzer, verdict, run.logs))
     if fail_on and verdict.reaches(fail_on):
         click.get_current_context().exit(1)

@@ -2,44 +2,99 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.evidence.brokered import Brokered
+from condorcap.analysis.evidence.connections import Connections
+from condorcap.analysis.evidence.examination import Floors
 from condorcap.analysis.evidence.kernel import KernelCounters
-from condorcap.analysis.wording import counted, named, percent
-from condorcap.findings.finding import WARNING, Finding, Table, Verdict
+from condorcap.analysis.evidence.lookups import Lookups
+from condorcap.analysis.evidence.secrets import Secrets
+from condorcap.analysis.evidence.updates import Updates
+from condorcap.findings import (
+    bias,
+    capture,
+    collector,
+    connect,
+    dns,
+    host_drops,
+    overview,
+    paths,
+    relays,
+    security,
+    stalls,
+    udp,
+)
+from condorcap.findings.case import Case
+from condorcap.findings.finding import Verdict
+from condorcap.findings.ranking import ranked
+
+if TYPE_CHECKING:
+    from condorcap.logs.analysis import LogAnalysis
+
+_RULES = (
+    udp.update_loss,
+    bias.loss_bias,
+    host_drops.host_drops,
+    collector.collector_down,
+    connect.failed_connections,
+    paths.tcp_loss,
+    paths.dead_connections,
+    stalls.stalls,
+    relays.shared_port_failed,
+    relays.ccb_failed,
+    security.auth_failed,
+    security.denied,
+    security.stale_session,
+    security.cleartext_secrets,
+    capture.incomplete,
+    capture.clock_skew,
+)
 
 
 class Judge:
     """Build it before the pass."""
 
     def __init__(self, analyzer: Analyzer) -> None:
+        floors = Floors(
+            syns=connect.LEAST_SYNS,
+            repeats=paths.LEAST_REPEATS,
+            undelivered=paths.LASTING_HOLE,
+            idle=paths.LEAST_IDLE,
+            stall=stalls.LEAST_STALL,
+        )
         self._analyzer = analyzer
+        self._connections = Connections(analyzer, floors)
+        self._lookups = Lookups(analyzer, dns.SLOW_LOOKUP)
+        self._updates = Updates(analyzer)
+        self._secrets = Secrets(analyzer)
+        self._brokered = Brokered(analyzer)
 
     def verdict(
         self,
-        logs: object = None,
+        logs: LogAnalysis | None = None,
         collector_ads: list[dict[str, object]] | None = None,
         kernel: KernelCounters | None = None,
     ) -> Verdict:
         """On the traffic so far. It may be asked for at any time, and again."""
-        hosts = self._analyzer.hosts
-        findings = []
-        for sender in self._analyzer.ledger.worst_senders():
-            if sender.lost and sender.transport == "udp":
-                episode, name = sender.episodes["lost"], hosts.name(sender.host)
-                rows = tuple((ad.name, ad.lost) for ad in sender.ads.values())
-                findings.append(
-                    Finding(
-                        "udp.update_loss",
-                        WARNING,
-                        (sender.host, sender.collector[0]),
-                        f"{name} -> collector on {named(sender.collector, hosts)}",
-                        f"{name} loses {percent(sender.loss_rate)} of its updates.",
-                        f"{counted(sender.lost, 'UDP update')} never arrived whole.",
-                        f"Set UPDATE_COLLECTOR_WITH_TCP = true on {name}.",
-                        (Table(("ad", ">lost"), rows[:5]),),
-                        tuple(episode.frames),
-                        time=episode.start,
-                    )
-                )
-        headline = findings[0].headline if findings else "No update was lost."
-        return Verdict(tuple(findings), headline, "", (), (), ())
+        case = Case(
+            self._analyzer,
+            self._connections.tally(),
+            self._lookups,
+            self._updates,
+            self._secrets,
+            self._brokered,
+            logs,
+            collector_ads,
+            kernel,
+        )
+        findings = ranked([finding for rule in _RULES for finding in rule(case)])
+        return Verdict(
+            findings,
+            overview.headline(case, findings),
+            overview.pool(case),
+            tuple(overview.checked(case)),
+            tuple(overview.not_checked(case, findings)),
+            tuple(overview.capture_next(case, findings)),
+        )

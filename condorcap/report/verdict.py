@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.wording import clock, counted, duration, iso
 from condorcap.capture.info import CaptureInfo
 from condorcap.findings.finding import WARNING, Finding, Table, Verdict
+from condorcap.report.clocks import clock_rows, clocks_text
 from condorcap.report.latency import latency_rows, latency_text
 from condorcap.report.loss import sender_rows, sender_table
-from condorcap.report.tables import WIDTH, Columns, Row, aligned, paragraph, shorten
+from condorcap.report.tables import Columns, Row, aligned, paragraph, shorten
+
+if TYPE_CHECKING:
+    from condorcap.logs.analysis import LogAnalysis
 
 SCHEMA = 1
 FINDING_COLUMNS: Columns = {
@@ -20,8 +24,8 @@ FINDING_COLUMNS: Columns = {
     "files": "object", "flows": "object", "log_lines": "object",
 }  # fmt: skip
 
-_BRIEF_ROWS = 4
-_LOG_LINES_SHOWN = 2
+_BRIEF_ROWS = 3
+_LONGEST_QUOTE = 340
 _TOPIC_WIDTH = 13
 
 
@@ -50,7 +54,7 @@ def finding_row(finding: Finding, info: CaptureInfo) -> Row:
     }
 
 
-def verdict_object(analyzer: Analyzer, verdict: Verdict, clocks: Iterable[Row] = ()) -> Row:
+def verdict_object(analyzer: Analyzer, verdict: Verdict, logs: LogAnalysis | None = None) -> Row:
     info = analyzer.info
     return {
         "schema": SCHEMA,
@@ -62,19 +66,21 @@ def verdict_object(analyzer: Analyzer, verdict: Verdict, clocks: Iterable[Row] =
         },
         "loss": sender_rows(analyzer),
         "latency": latency_rows(analyzer),
-        "clocks": list(clocks),
+        "clocks": clock_rows(logs),
         "findings": [finding_row(finding, info) for finding in verdict.findings],
     }
 
 
-def verdict_lines(analyzer: Analyzer, verdict: Verdict) -> list[str]:
+def verdict_lines(
+    analyzer: Analyzer, verdict: Verdict, logs: LogAnalysis | None = None
+) -> list[str]:
     opening = [*paragraph(title(analyzer.info, verdict), 0, 2), *paragraph(verdict.headline)]
     findings = [finding_lines(finding) for finding in verdict.findings]
     if verdict.reaches(WARNING):
         middle = [*findings, *_in_brief(analyzer)]
     else:
         middle = [_checked(verdict), *findings]
-    blocks = [opening, *middle, _limits(verdict)]
+    blocks = [opening, *middle, clocks_text(logs, analyzer.hosts), _limits(verdict)]
     return [line for block in blocks if block for line in ["", *block]][1:]
 
 
@@ -98,9 +104,9 @@ def finding_lines(finding: Finding) -> list[str]:
         lines += (
             aligned(item.headings, item.rows, 4) if isinstance(item, Table) else paragraph(item, 2)
         )
-    for quote in finding.log_lines[:_LOG_LINES_SHOWN]:
+    for quote in finding.log_lines[:1]:
         place = f"{PurePath(quote.log).name}:{quote.number}"
-        lines += paragraph(shorten(f"{place}: {quote.text}", 2 * WIDTH - 30), 4, 2)
+        lines += paragraph(shorten(f"{place}: {quote.text}", _LONGEST_QUOTE), 4, 2)
     return lines + paragraph(f"Do: {finding.advice}", 2)
 
 
@@ -123,5 +129,5 @@ def _in_brief(analyzer: Analyzer) -> list[list[str]]:
 
 
 def _limits(verdict: Verdict) -> list[str]:
-    unseen = paragraph(f"Not checked: {' '.join(verdict.not_checked)}")
-    return (unseen if verdict.not_checked else []) + paragraph(" ".join(verdict.capture_next))
+    notes = [*(f"Not checked: {what}" for what in verdict.not_checked), *verdict.capture_next]
+    return [line for note in notes for line in paragraph(note, 0, 2)]

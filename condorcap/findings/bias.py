@@ -1,0 +1,121 @@
+"""udp.loss_bias: one slot, or one datagram of each update, loses far more than chance allows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from condorcap.analysis.ledger.accounts import Sender
+from condorcap.analysis.wording import percent
+from condorcap.findings import udp
+from condorcap.findings.case import MOST_FRAMES, Case
+from condorcap.findings.finding import WARNING, Finding
+from condorcap.findings.statistics import binomial_tail, fisher_tail
+
+SIGNIFICANCE = 0.001  # for all the slots and positions of a capture together
+LEAST_RATIO = 3
+LEAST_LOST = 4
+_RARE_LENGTH = 0.05
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    sender: Sender
+    what: str
+    lost: int
+    sent: int
+    others: str
+    others_lost: int
+    others_sent: int
+    chance: float
+    leading: bool = False  # it is about the first datagram
+
+    def holds(self, tests: int) -> bool:
+        stands_out = self.lost * self.others_sent >= LEAST_RATIO * self.others_lost * self.sent
+        return stands_out and self.chance * tests < SIGNIFICANCE
+
+    def __str__(self) -> str:
+        return (
+            f"{self.what}: {self.lost:,} of {self.sent:,} lost ({percent(self.lost / self.sent)}). "
+            f"{self.others}: {self.others_lost:,} of {self.others_sent:,}."
+        )
+
+
+def loss_bias(case: Case) -> Iterator[Finding]:
+    lossy = udp.lossy_senders(case)
+    tests = sum(1 + max(sender.lengths, default=0) + len(sender.ads) for sender in lossy)
+    found = [
+        contrast
+        for sender in lossy
+        if sender.lost >= LEAST_LOST
+        for contrast in [*_positions(sender), *_slots(case, sender)]
+        if contrast.holds(tests)
+    ]
+    if not found:
+        return
+    found.sort(key=lambda contrast: contrast.chance)
+    best, senders = found[0], list(dict.fromkeys(contrast.sender for contrast in found))
+    same = [contrast for contrast in found if contrast.sender is best.sender]
+    shown = [best, *[one for one in same[1:] if one.others != best.others][:1]]
+    who = case.names(sender.host for sender in senders)
+    likely = (
+        "Likely: something on the path drops the first datagram after an idle spell, such as ARP "
+        "resolution or a stateful firewall."
+        if any(contrast.leading for contrast in same)
+        else "Likely: a queue or a rate limit on the path cuts each burst at the same place."
+    )
+    episode = best.sender.episodes["lost"]
+    yield Finding(
+        "udp.loss_bias",
+        WARNING,
+        udp.both_ends(senders),
+        udp.subject(case, senders),
+        f"The loss from {who} is not random.",
+        "The loss is not random: chance would give this pattern less than once in "
+        f"{'a million' if best.chance * tests < 1e-6 else 'a thousand'} captures."
+        + f" On {case.name(best.sender.host)}:"
+        * (len(senders) > 1),
+        f"capture on {who} too. If every datagram leaves it, check each hop from there to "
+        f"{case.name(best.sender.collector[0])}.",
+        (*map(str, shown), likely),
+        tuple(episode.frames[:MOST_FRAMES]),
+        time=episode.start,
+        cause="udp.update_loss",
+    )
+
+
+def _positions(sender: Sender) -> Iterator[_Contrast]:
+    """Only updates that were seen in part count, so an outage adds next to nothing."""
+    sent = sender.sent_by_position()
+    all_lost, all_sent = sum(sender.missing_by_position.values()), sum(sent)
+    groups = [
+        (f"Datagram {position + 1} of each update", lost, sent[position], position == 0)
+        for position, lost in sender.missing_by_position.items()
+    ]
+    groups.append(("First datagram of each burst", sender.bursts_beheaded, sender.bursts, True))
+    for what, lost, count, leading in groups:
+        if lost >= LEAST_LOST:
+            rest = (all_lost - lost, all_sent - count)
+            chance = fisher_tail(lost, count, *rest)
+            yield _Contrast(
+                sender, what, lost, count, "All other datagrams", *rest, chance, leading
+            )
+
+
+def _slots(case: Case, sender: Sender) -> Iterator[_Contrast]:
+    slots = [ad for ad in sender.ads.values() if ad.type == "Machine" and ad.sender is sender]
+    all_lost = sum(ad.lost for ad in slots)
+    all_sent = all_lost + sum(ad.received for ad in slots)
+    # A longer ad is a larger target, and any slot may be the one with the longest.
+    rare = sum(sender.lengths.values()) * _RARE_LENGTH
+    usual = [length for length, count in sender.lengths.items() if count > rare]
+    longer = max(sender.lengths, default=1) / min(usual or sender.lengths, default=1)
+    for ad in slots:
+        sent = ad.received + ad.lost
+        separate = ad.lost - max(ad.longest_run - 1, 0)  # an outage is one loss
+        if separate >= LEAST_LOST and sent < all_sent:
+            rest = (all_lost - ad.lost, all_sent - sent)
+            share = longer * sent / (longer * sent + rest[1])
+            chance = binomial_tail(separate, separate + rest[0], share)
+            what = f"Updates of {udp.short_name(case, ad)}"
+            yield _Contrast(sender, what, ad.lost, sent, "Its host's other slots", *rest, chance)

@@ -1,0 +1,260 @@
+"""Connections that could not be opened, and the two causes that a capture can show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from condorcap.analysis.evidence import incidents as kinds
+from condorcap.analysis.evidence.connections import KEEP_ALIVE
+from condorcap.analysis.evidence.incidents import Series, Sign
+from condorcap.analysis.wording import clock, counted, duration
+from condorcap.findings.case import Case, earliest, is_loopback, listed, log_name, total, unique
+from condorcap.findings.collector import START_UP, is_collector_down
+from condorcap.findings.finding import ERROR, INFO, WARNING, Finding
+from condorcap.logs import notes
+from dissectors.cedar.commands import COLLECTOR_PORT
+from dissectors.packet import SECOND
+
+LEAST_SYNS = 3
+_SHORT_LIVED = ("shadow", "starter", None)  # a late call to one of these is an ordinary race
+_LOGGED = (notes.CONNECT_FAILED,)
+
+
+def failed_connections(case: Case) -> Iterator[Finding]:
+    failed = case.series(kinds.UNANSWERED, kinds.REFUSED, kinds.UNREACHABLE)
+    groups: dict[tuple[str, tuple[str, ...], str | None], list[Series]] = {}
+    causes: dict[str | None, list[Series]] = {}
+    for series in failed:
+        if not is_collector_down(case, series):
+            cause = _cause(case, series)
+            causes.setdefault(cause, []).append(series)
+            groups.setdefault((series.first.kind, series.detail, cause), []).append(series)
+    for (kind, _, cause), group in groups.items():
+        yield _RULES[kind](case, group, cause)
+    if "address.mismatch" in causes:
+        yield _mismatch(case, causes["address.mismatch"])
+    if "path.one_way" in causes:
+        yield _one_way(case, causes["path.one_way"])
+
+
+def _cause(case: Case, series: Series) -> str | None:
+    if _speaks_from(case, series):
+        return "address.mismatch"
+    return "path.one_way" if _reverse_sign(series) else None
+
+
+def _speaks_from(case: Case, series: Series) -> tuple[str, int] | None:
+    """The other address of the daemon that advertised the failing one, and the frame it did so."""
+    if case.path(series.target, series.source).last_heard:
+        return None
+    advertised = case.analyzer.hosts.advertised
+    for sample in series.samples:
+        if sample.announced and sample.announced[0] != series.target:
+            return sample.announced
+        known = advertised.get(sample.target)
+        if known is None or known.through_broker or series.target in known.speaks_from:
+            continue
+        for host in known.speaks_from:
+            both_listed = (host, sample.target[1]) in advertised and sample.kind == kinds.REFUSED
+            if host != series.source and not is_loopback(host) and not both_listed:
+                return host, known.frame
+    return None
+
+
+def _reverse_sign(series: Series) -> Sign | None:
+    """The target's traffic reached the source between two of the source's unanswered SYNs."""
+    if series.first.kind != kinds.UNANSWERED:
+        return None
+    signs = [sample.reverse for sample in series.samples if sample.reverse]
+    return next((sign for sign in reversed(signs) if sign.time > series.start), None)
+
+
+def _recovered(case: Case, series: Series) -> bool:
+    return case.path(series.source, series.target).last_opened > series.end
+
+
+def _severity(case: Case, group: list[Series]) -> str:
+    return WARNING if all(_recovered(case, series) for series in group) else ERROR
+
+
+def _whom(case: Case, group: list[Series]) -> str:
+    daemons = {sample.daemon for series in group for sample in series.samples}
+    daemon = daemons.pop() if len(daemons) == 1 else None
+    return f"the {daemon} on {case.targets(group)}" if daemon else case.targets(group)
+
+
+def _ports(group: list[Series]) -> str:
+    ports = {sample.target[1] for series in group for sample in series.samples}
+    return f"port {min(ports)}" if len(ports) == 1 else "these ports"
+
+
+def _open_the_way(case: Case, group: list[Series], cause: str | None) -> str:
+    if cause:
+        return f"see {cause}, which is the cause."
+    targets = case.targets(group)
+    advice = f"allow TCP from {case.sources(group)} to {_ports(group)} on {targets}."
+    behind_ccb = {one.link.target for one in case.brokered.unconnected()}
+    if any(one.first.target in case.collectors or one.source in behind_ccb for one in group):
+        return advice
+    if any(series.first.target[1] != COLLECTOR_PORT for series in group):
+        advice += " USE_SHARED_PORT = true there moves every daemon to port 9618."
+    return f"{advice} If {targets} must stay closed, set CCB_ADDRESS = $(COLLECTOR_HOST) there."
+
+
+def _context(case: Case, series: Series) -> str:
+    """What shows that the two hosts themselves were working."""
+    source, target = case.name(series.source), case.name(series.target)
+    own, facts = case.path(series.source, series.target), []
+    heard = case.path(series.target, series.source).last_heard
+    if own.last_opened > series.start:
+        when = "later" if own.last_opened > series.end else "meanwhile"
+        facts.append(f"{source} did connect to {target} {when} ({case.mark(own.opened_frame)}).")
+    elif heard > series.start:
+        facts.append(f"{target} is up: its traffic still reached {source} at {clock(heard)}.")
+    else:
+        facts.append(f"Nothing came from {target} since, so it may also be down.")
+    for (start, end), path in case.tally.paths.items():
+        elsewhere = start == series.source and end not in (start, series.target)
+        if elsewhere and path.last_opened > series.start:
+            facts.append(f"{source} reached {case.name(end)} ({case.mark(path.opened_frame)}).")
+            break
+    return " ".join(facts)
+
+
+def _timeout(case: Case, group: list[Series], cause: str | None) -> Finding:
+    syns, longest = sum(one.attempts for one in group), max(one.longest for one in group)
+    answered = kinds.PEER_STILL_HEARD in group[0].detail
+    outcome = "answered, but the answers never got back" if answered else "no reply or refusal"
+    return case.finding(
+        "connect.timeout",
+        _severity(case, group),
+        group,
+        headline=f"{case.sources(group)} cannot connect to {_whom(case, group)}.",
+        summary=f"{counted(total(group), 'connection')}, {syns:,} SYNs, {outcome}. The longest "
+        f"was tried for {duration(longest)}. {case.first_at(group)}",
+        evidence=[
+            *case.pairs(group),
+            "" if cause else _context(case, group[0]),
+            "" if cause else "Likely: a firewall drops these connections.",
+        ],
+        advice=_open_the_way(case, group, cause),
+        logged=_LOGGED,
+        cause=cause,
+    )
+
+
+def _unreachable(case: Case, group: list[Series], cause: str | None) -> Finding:
+    error, reporter = group[0].detail[0], group[0].first.note
+    rejected = error in ("prohibited", "port unreachable")
+    likely = "a firewall rule" if rejected else "a missing route, a host that is off, or a firewall"
+    return case.finding(
+        "connect.unreachable",
+        _severity(case, group),
+        group,
+        headline=f"{case.sources(group)} cannot connect to {_whom(case, group)}.",
+        summary=f"{counted(total(group), 'connection')} drew ICMP '{error}'"
+        f"{f' from {case.name(reporter)}' if reporter else ''}. {case.first_at(group)}",
+        evidence=[*case.pairs(group), "" if cause else f"Likely: {likely}."],
+        advice=("" if cause or rejected else "check that the host is up and routed, and ")
+        + _open_the_way(case, group, cause),
+        logged=_LOGGED,
+        cause=cause,
+    )
+
+
+def _is_harmless(case: Case, series: Series) -> bool:
+    first = series.first
+    if first.target[1] != COLLECTOR_PORT:
+        return series.count == 1 and first.daemon in _SHORT_LIVED
+    listener = case.tally.listeners.get(first.target)
+    starting = listener is not None and listener.first_used > series.end - SECOND
+    return starting and series.end - series.start <= START_UP
+
+
+def _refused(case: Case, group: list[Series], cause: str | None) -> Finding:
+    serious = [series for series in group if cause or not _is_harmless(case, series)]
+    group = serious or group
+    first, targets = earliest(group), case.targets(group)
+    known = case.analyzer.hosts.advertised.get(first.target)
+    logs = f"MasterLog and {log_name(first.daemon)}" if first.daemon else "MasterLog"
+    return case.finding(
+        "connect.refused",
+        _severity(case, group) if serious else INFO,
+        group,
+        headline=f"Connections to {_whom(case, group)} are refused.",
+        summary=f"{counted(total(group), 'connection')} met a reset at once: nothing listens on "
+        f"{_ports(group)}, or a firewall rejects it. {case.first_at(group)}",
+        evidence=[
+            *case.pairs(group),
+            "Port 9618 is the collector's or the shared port's, so HTCondor may be stopped there."
+            if first.target[1] == COLLECTOR_PORT and not known
+            else "",
+            f"That address was advertised in {case.mark(known.frame)}. A daemon that dies or moves "
+            "leaves its ad in the collector for CLASSAD_LIFETIME (15 min)."
+            if known and not cause
+            else "",
+        ],
+        advice=_open_the_way(case, group, cause)
+        if cause
+        else f"read the {logs} on {targets} to see if it is running, and check `ss -ltnp` and the "
+        "firewall there.",
+        logged=_LOGGED,
+        cause=cause,
+    )
+
+
+def _mismatch(case: Case, group: list[Series]) -> Finding:
+    real, frames = zip(*filter(None, (_speaks_from(case, one) for one in group)), strict=True)
+    first, name = group[0], case.name(group[0].target)
+    name = case.name(real[0]) if name == first.target else name
+    others = len({series.target for series in group}) - 1
+    return case.finding(
+        "address.mismatch",
+        ERROR,
+        group,
+        also=real,
+        subject=f"{name} speaks from {real[0]} and advertises {first.target}"
+        + f"; {counted(others, 'more host')} likewise" * bool(others),
+        headline=f"{name} advertises {first.target}, which {case.sources(group)} cannot reach.",
+        summary=f"Its {first.first.daemon or 'daemon'} gives {first.target} as its address "
+        f"({case.mark(frames[0])}), but its packets come from {real[0]}. "
+        f"{counted(total(group), 'connection')} to such an address failed. {case.first_at(group)}",
+        evidence=case.pairs(group),
+        advice=f"if {real[0]} is an address of {name}, set NETWORK_INTERFACE = {real[0]} there "
+        "and restart HTCondor; BIND_ALL_INTERFACES = true keeps it listening on the others. If "
+        "it is a NAT's, set CCB_ADDRESS there, or TCP_FORWARDING_HOST with a forwarded port.",
+    )
+
+
+def _one_way(case: Case, group: list[Series]) -> Finding:
+    signs = [(one, sign) for one in group if (sign := _reverse_sign(one))]
+    renewing = [(one, sign) for one, sign in signs if sign.what == KEEP_ALIVE]
+    series, sign = (renewing or signs)[0]
+    source, target = case.name(series.source), case.name(series.target)
+    sources, targets = case.sources(group), case.targets(group)
+    daemons = unique(one.daemon for one in series.samples if one.daemon)
+    busy = bool(renewing) and "shadow" in daemons
+    return case.finding(
+        "path.one_way",
+        ERROR,
+        group,
+        headline=f"{targets} can reach {sources}, but not the other way round"
+        + (", so the slot stays Busy." if busy else "."),
+        summary=f"{source}'s SYNs to {f'the {listed(daemons)} on ' * bool(daemons)}{target} went "
+        f"unanswered from {clock(series.start)} ({case.mark(series.first.frame)}) to "
+        f"{clock(series.end)}, yet {target}'s {sign.what}s still arrived "
+        f"({case.mark(sign.frame)} at {clock(sign.time)}).",
+        evidence=[
+            *case.pairs(group),
+            "Those keep-alives (ALIVE) renew the claim while the job's files cannot get through, "
+            "which is why the slot stays Busy."
+            if busy
+            else "",
+            "Likely: a firewall lets connections be opened in one direction only.",
+        ],
+        advice=f"allow new TCP connections from {sources} to {targets} (only port 9618, with "
+        f"USE_SHARED_PORT = true), or set CCB_ADDRESS = $(COLLECTOR_HOST) on {targets}.",
+    )
+
+
+_RULES = {kinds.UNANSWERED: _timeout, kinds.REFUSED: _refused, kinds.UNREACHABLE: _unreachable}

@@ -1,0 +1,192 @@
+"""Daemons that stayed silent in their turn, and two things that they may be waiting for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from condorcap.analysis.evidence import incidents as kinds
+from condorcap.analysis.evidence.connections import WINDOW_CLOSED
+from condorcap.analysis.evidence.examination import GAVE_UP, HUNG_UP, SPOKE
+from condorcap.analysis.evidence.incidents import Incident, Series
+from condorcap.analysis.wording import clock, counted, duration
+from condorcap.findings import dns
+from condorcap.findings.case import MOST_ROWS, Case, log_name, table, total, unique
+from condorcap.findings.finding import ERROR, INFO, WARNING, Finding, Table
+from condorcap.logs import notes
+from dissectors.packet import MILLISECOND, SECOND
+
+LEAST_STALL = 8 * SECOND
+SAME_LENGTH = 500 * MILLISECOND
+LEAST_OVERLAP = 0.5  # of a silence, that the negotiator's unanswered SYNs must span
+
+_ENDINGS = {SPOKE: "went on", GAVE_UP: "peer gave up", HUNG_UP: "hung up", None: "still silent"}
+
+
+def stalls(case: Case) -> Iterator[Finding]:
+    troubled = {(one.source, one.target) for one in case.series(kinds.UNDELIVERED)}
+    silent = [
+        series
+        for series in case.series(kinds.SILENCE, kinds.ROUND_PAUSE)
+        if not {(series.source, series.target), (series.target, series.source)} & troubled
+        # A silence that nothing ended may be a reply that the capture missed.
+        if not (case.misses_packets and kinds.UNENDED in series.detail)
+    ]
+    calls: dict[str, list[Incident]] = {}
+    for series in case.series(kinds.UNANSWERED):
+        calls.setdefault(series.source, []).extend(
+            call for call in series.samples if call.daemon in ("startd", None)
+        )
+    blocked = {
+        series: holding
+        for series in silent
+        if series.detail[0] == "negotiator"
+        and (holding := _holding_calls(series, calls.get(series.target, [])))
+    }
+    if blocked:
+        yield _negotiator_blocked(case, blocked)
+    silent = [series for series in silent if series not in blocked and _is_stall(series)]
+    lookups = dns.stalled_lookups(case, silent)
+    explained = [series for series in silent if dns.explains(lookups, series)]
+    if lookups:
+        yield dns.dns_stall(case, lookups, explained)
+    if explained:
+        yield _daemon_stall(case, explained, "dns.stall")
+    known = set(explained)
+    if unexplained := [series for series in silent if series not in known]:
+        yield _daemon_stall(case, unexplained, None)
+
+
+def _is_stall(series: Series) -> bool:
+    """A negotiator may take its time over matches, unless that costs it the round."""
+    return series.first.kind == kinds.SILENCE or any(
+        sample.ending == GAVE_UP for sample in series.samples
+    )
+
+
+def _overlapping(silence: Incident, calls: Sequence[Incident]) -> list[Incident]:
+    """The unanswered calls that fill most of the silence."""
+    inside = [c for c in calls if silence.start - SECOND <= c.start < silence.end]
+    covered = sum(min(call.end, silence.end) - call.start for call in inside)
+    return inside if covered >= LEAST_OVERLAP * silence.duration else []
+
+
+def _holding_calls(series: Series, calls: list[Incident]) -> list[Incident]:
+    return [call for silence in series.samples for call in _overlapping(silence, calls)]
+
+
+def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Finding:
+    group, calls = list(blocked), [call for calls in blocked.values() for call in calls]
+    startds = unique(call.target[0] for call in calls)
+    manager, schedds, culprits = case.targets(group), case.sources(group), case.names(startds)
+    first = next(one for one in group[0].samples if _overlapping(one, blocked[group[0]]))
+    steps = [(first.start, first.frame, "the last message before the negotiator falls silent")]
+    steps += [
+        (
+            call.start,
+            call.frame,
+            f"it calls {case.name(call.target[0])}; no answer in {duration(call.duration)}",
+        )
+        for call in _overlapping(first, blocked[group[0]])[:3]
+    ]
+    if first.end_frame:
+        what = "the schedd hangs up" if first.ending == GAVE_UP else "the silence ends"
+        steps.append((first.end, first.end_frame, f"{what} after {duration(first.duration)}"))
+    rows = [(clock(time), case.mark(frame), what) for time, frame, what in sorted(steps)]
+    dropped = sum(sample.ending == GAVE_UP for series in group for sample in series.samples)
+    return case.finding(
+        "negotiator.blocked",
+        ERROR if dropped else WARNING,
+        group,
+        also=startds,
+        subject=f"negotiator on {manager}, held up by {culprits}; affects "
+        + case.label(*[series.source for series in group]),
+        headline=f"The negotiator waits for {culprits} in mid-cycle, and leaves {schedds} waiting"
+        + (" until it gives up." if dropped else "."),
+        summary=f"{counted(total(group), 'round')} of negotiation stalled, for "
+        f"{duration(sum(series.total for series in group))} in all"
+        + f"; the schedd dropped {dropped}, and any matches with them" * bool(dropped)
+        + ". The first:",
+        evidence=[
+            Table(("time", ">frame", "what happened"), tuple(rows)),
+            f"The link to {culprits} is inferred from timing.",
+        ],
+        advice=f"open the firewall of {culprits}: jobs cannot start there until {schedds} can "
+        f"connect to it. Set NEGOTIATOR_INFORM_STARTD = false on {manager}, so that one silent "
+        f"host cannot stall a cycle. A higher NEGOTIATOR_TIMEOUT on {schedds} only waits it out.",
+        logged=(notes.TIMEOUT, notes.CLOSED),
+        cause="connect.timeout",
+    )
+
+
+def _repeated_length(samples: list[Incident]) -> str:
+    lengths = sorted(one.duration for one in samples if one.ending == SPOKE)
+    given_up = sorted(one.duration for one in samples if one.ending == GAVE_UP)
+    for values, whose in (
+        (lengths, "a time-out inside the daemon"),
+        (given_up, "the peer's time-out"),
+    ):
+        runs = [
+            [n for n in values[at : at + 50] if n - low <= SAME_LENGTH]
+            for at, low in enumerate(values)
+        ]
+        if len(best := max(runs, key=len, default=[])) > 1:
+            return f"{len(best)} of them lasted {duration(best[0])} each: the mark of {whose}."
+    return ""
+
+
+def _stall_severity(samples: list[Incident], cause: str | None) -> str:
+    if any(one.ending == GAVE_UP for one in samples):
+        return ERROR
+    # One lapse of the capture would leave silences that all begin together and never end.
+    apart = samples[-1].start - samples[0].start > SECOND
+    return WARNING if cause or apart or any(one.ending for one in samples) else INFO
+
+
+def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding:
+    group = sorted(group, key=lambda series: -series.total)
+    samples = sorted(
+        (sample for series in group[:100] for sample in series.samples), key=lambda one: one.start
+    )
+    daemons = {series.first.daemon for series in group}
+    daemon = daemons.pop() if len(daemons) == 1 else None
+    hosts, longest = case.targets(group), max(series.longest for series in group)
+    length = "up to " * (total(group) > 1) + duration(longest)
+    rows = [
+        (
+            clock(one.start),
+            case.mark(one.frame),
+            case.name(one.target[0]),
+            duration(one.duration),
+            one.command,
+            one.note,
+            "stopped reading" if one.note == WINDOW_CLOSED else _ENDINGS[one.ending],
+        )
+        for one in samples[:MOST_ROWS]
+    ]
+    headings = ("time", ">frame", "silent", ">for", "command", "after", "then")
+    suspects = (
+        "a startd that it cannot reach, or slow DNS"
+        if daemon == "negotiator"
+        else "slow DNS, a hung shared file system, swapping, or a call to a dead host"
+    )
+    if any(one.note == "claim request" for one in samples):
+        suspects += "; a startd also answers a claim late while it preempts a job"
+    elsewhere = "" if case.point == group[0].target else f" A capture on {hosts} may show which."
+    return case.finding(
+        "daemon.stall",
+        _stall_severity(samples, cause),
+        group,
+        subject=f"{daemon or 'daemon'} on {case.label(*[one.target for one in group])} kept "
+        f"{case.sources(group)} waiting",
+        headline=f"{f'The {daemon}' if daemon else 'A daemon'} on {hosts} went silent for "
+        f"{length}; the network is not at fault.",
+        summary=f"{counted(total(group), 'silence')} of {length}, in the daemon's own turn, "
+        "although its host had acknowledged everything sent to it.",
+        evidence=[table(headings, rows, total(group)), _repeated_length(samples)],
+        advice=f"see {cause}, which is the cause."
+        if cause
+        else f"read the {log_name(daemon)} on {hosts} from {clock(samples[0].start)} UTC. Look for "
+        f"{suspects}.{elsewhere}",
+        logged=(notes.TIMEOUT,) if cause else (notes.SLOW_DNS, notes.TIMEOUT),
+        cause=cause,
+    )

@@ -1,0 +1,257 @@
+"""udp.update_loss: updates that never reached the capture point whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from condorcap.analysis.evidence.updates import Rhythm
+from condorcap.analysis.ledger.accounts import (
+    INCOMPLETE,
+    POSSIBLY_VANISHED,
+    VANISHED,
+    AdAccount,
+    Sender,
+)
+from condorcap.analysis.wording import clock, counted, duration, percent
+from condorcap.findings.case import MOST_FRAMES, MOST_ROWS, Case, Cell, table, unique
+from condorcap.findings.finding import ERROR, INFO, WARNING, Finding, Table
+from condorcap.findings.statistics import fisher_tail
+from dissectors.packet import SECOND
+
+LEAST_RATE = 0.005
+DEFAULT_LIFETIME = 900 * SECOND
+NEAR_LIFETIME = 0.6
+LEAST_SUSPECTED = 2
+# A pause matches a jump in message numbers if it stands out, and is about as long as the jump.
+PAUSE_OVER_USUAL = 1.5
+JUMP_OVER_PAUSE = 0.4
+# In a capture that misses packets itself, a sender must lose this much more than the capture.
+TIMES_CAPTURE_LOSS = 10
+SIGNIFICANCE = 1e-6
+
+
+def update_loss(case: Case) -> Iterator[Finding]:
+    lossy = lossy_senders(case)
+    serious = [sender for sender in lossy if _is_serious(sender)]
+    if lossy:
+        yield _proved(case, serious or lossy, bool(serious))
+    paused = [
+        (sender, rhythm)
+        for sender in _udp_senders(case)
+        if sender not in serious and (rhythm := _matching_pause(case, sender))
+    ]
+    if paused:
+        yield _probable(case, paused)
+
+
+def lossy_senders(case: Case) -> list[Sender]:
+    """Those whose loss the capture's own does not explain, worst first."""
+    lossy = [sender for sender in _udp_senders(case) if sender.lost]
+    return sorted(
+        [sender for sender in lossy if _beyond_capture_loss(case, sender)],
+        key=lambda sender: -sender.lost,
+    )
+
+
+def subject(case: Case, senders: list[Sender]) -> str:
+    collectors = list(dict.fromkeys(sender.collector for sender in senders))
+    target = (
+        case.server("collector", collectors[0])
+        if len(collectors) == 1
+        else f"collectors on {case.names(host for host, _ in collectors)}"
+    )
+    return f"{case.label(*[sender.host for sender in senders])} -> {target}"
+
+
+def both_ends(senders: list[Sender]) -> tuple[str, ...]:
+    return unique(host for sender in senders for host in (sender.host, sender.collector[0]))
+
+
+def short_name(case: Case, ad: AdAccount) -> str:
+    """`slot1@exec1`, or `exec1 (DaemonMaster)`."""
+    full = case.analyzer.hosts.names.get(ad.sender.host)
+    name = ad.name.replace(full, case.name(ad.sender.host)) if full else ad.name
+    return name if "@" in name else f"{name} ({ad.type})"
+
+
+def _udp_senders(case: Case) -> list[Sender]:
+    return [one for one in case.analyzer.ledger.senders.values() if one.transport == "udp"]
+
+
+def _beyond_capture_loss(case: Case, sender: Sender) -> bool:
+    dropped, tally = case.analyzer.info.dropped, case.tally
+    if dropped:
+        return sender.datagrams_lost > 2 * dropped
+    if not tally.uncaptured_segments:
+        return True
+    datagrams = sender.datagrams_lost + sender.datagrams_received
+    segments = tally.segments + tally.uncaptured_segments
+    excused = min(TIMES_CAPTURE_LOSS * tally.uncaptured_segments, segments)
+    return fisher_tail(sender.datagrams_lost, datagrams, excused, segments) < SIGNIFICANCE
+
+
+def _lifetime(ad: AdAccount) -> int:
+    return (ad.lifetime or 0) * SECOND or DEFAULT_LIFETIME
+
+
+def _staleness(ad: AdAccount) -> float:
+    return ad.longest_silence / _lifetime(ad)
+
+
+def _is_serious(sender: Sender) -> bool:
+    return (sender.loss_rate or 0) >= LEAST_RATE or any(
+        _staleness(ad) >= NEAR_LIFETIME for ad in sender.ads.values()
+    )
+
+
+def _proved(case: Case, senders: list[Sender], serious: bool) -> Finding:
+    lost = sum(sender.lost for sender in senders)
+    sent = lost + sum(sender.received for sender in senders)
+    episodes = [sender.episodes["lost"] for sender in senders]
+    frames = sorted(frame for episode in episodes for frame in episode.frames)[:MOST_FRAMES]
+    start, end = min(one.start for one in episodes), max(one.end for one in episodes)
+    ads = sorted(
+        (ad for sender in senders for ad in sender.ads.values() if ad.sender is sender),
+        key=lambda ad: -ad.lost,
+    )
+    stalest = max(ads, key=_staleness, default=None)
+    who, collectors = case.names(s.host for s in senders), {s.collector for s in senders}
+    clean = [
+        sender
+        for sender in _udp_senders(case)
+        if sender.collector in collectors and sender.host != sender.collector[0]
+        if sender.received and not sender.lost and not sender.by_kind[POSSIBLY_VANISHED]
+    ]
+    contrast = f"; {case.names(s.host for s in clean)} lost none" if clean else ""
+    severity = ERROR if stalest and _staleness(stalest) >= 1 else WARNING if serious else INFO
+    evidence = [
+        _by_ad(case, ads) if len(senders) == 1 and ads else _by_sender(case, senders),
+        _amplification(senders),
+        _expiry(case, stalest) if stalest else "",
+        _corroboration(case, ads),
+    ]
+    return Finding(
+        "udp.update_loss",
+        severity,
+        both_ends(senders),
+        subject(case, senders),
+        f"{who} lost {percent(lost / sent)} of updates on the way to the collector{contrast}.",
+        f"{lost:,} of {counted(sent, 'UDP update')} ({percent(lost / sent)}) {_fate(senders)} "
+        f"between {clock(start)} and {clock(end)}. First: {case.mark(frames[0])}.",
+        _advice(who),
+        tuple(item for item in evidence if item),
+        tuple(frames),
+        time=start,
+    )
+
+
+def _advice(who: str) -> str:
+    return (
+        f"set UPDATE_COLLECTOR_WITH_TCP = true on {who}; UDP updates are never sent again. "
+        "To find the loss, capture there too and run `condorcap compare`."
+    )
+
+
+def _fate(senders: list[Sender]) -> str:
+    incomplete = sum(sender.by_kind[INCOMPLETE] for sender in senders)
+    vanished = sum(sender.by_kind[VANISHED] for sender in senders)
+    if incomplete and vanished:
+        return f"were lost, {incomplete:,} in part and {vanished:,} whole,"
+    return "arrived incomplete" if incomplete else "never arrived"
+
+
+def _share(lost: int, rate: float | None) -> str:
+    return f"{lost:,} ({percent(rate)})" if lost else "0"
+
+
+def _by_ad(case: Case, ads: list[AdAccount]) -> Table:
+    rows: list[list[Cell]] = []
+    for ad in ads[:MOST_ROWS]:
+        usual = f", normally {duration(ad.interval)}" if ad.interval else ""
+        run = f" ({ad.longest_run:,} in a row)" * (ad.longest_run > 1)
+        silence = f"{duration(ad.longest_silence)}{run}{usual}"
+        sent, lost = ad.received + ad.lost, _share(ad.lost, ad.loss_rate)
+        rows.append([short_name(case, ad), sent, lost, silence if ad.longest_run else ""])
+    return table(("ad", ">sent", ">lost", "longest silence"), rows, len(ads))
+
+
+def _by_sender(case: Case, senders: list[Sender]) -> Table | str:
+    if len(senders) == 1:
+        return "Which slots they were for cannot be read; --keys can open encrypted updates."
+    rows = [
+        (case.name(one.host), one.received + one.lost, _share(one.lost, one.loss_rate))
+        for one in senders[:MOST_ROWS]
+    ]
+    return table(("sender", ">sent", ">lost"), rows, len(senders))
+
+
+def _amplification(senders: list[Sender]) -> str:
+    if not any(sender.by_kind[INCOMPLETE] for sender in senders):
+        return "The ads' sequence numbers prove that they were sent."
+    lost = sum(sender.datagrams_lost for sender in senders)
+    sent = lost + sum(sender.datagrams_received for sender in senders)
+    lengths = senders[0].lengths
+    return (
+        f"An update takes {counted(max(lengths, key=lambda n: lengths[n]), 'datagram')}, and one "
+        f"missing loses it all: {lost:,} of {sent:,} ({percent(lost / sent)}) are missing."
+    )
+
+
+def _expiry(case: Case, ad: AdAccount) -> str:
+    if _staleness(ad) < NEAR_LIFETIME:
+        return ""
+    lifetime = "its ClassAdLifetime" if ad.lifetime else "the default CLASSAD_LIFETIME"
+    return (
+        f"{short_name(case, ad)} went {duration(ad.longest_silence)} without an update. After "
+        f"{duration(_lifetime(ad))}, {lifetime}, the collector may drop it from the pool."
+    )
+
+
+def _corroboration(case: Case, ads: list[AdAccount]) -> str:
+    saved = {(ad.get("mytype"), ad.get("name")): ad for ad in case.collector_ads or []}
+    for ad in [ad for ad in ads[:MOST_ROWS] if ad.lost and ad.type == "Machine"]:
+        count, frame = case.updates.reported.get(ad.name, (None, None))
+        lost = count or saved.get((ad.type, ad.name), {}).get("updateslost")
+        if lost and isinstance(lost, int):
+            return (
+                f"Not a gap in the capture: the collector itself counts UpdatesLost = {lost} for "
+                f"{short_name(case, ad)}{f' ({case.mark(frame)})' if frame else ''}."
+            )
+    return ""
+
+
+def _matching_pause(case: Case, sender: Sender) -> Rhythm | None:
+    suspected = sender.by_kind[POSSIBLY_VANISHED]
+    if suspected < LEAST_SUSPECTED or case.misses_packets:
+        return None
+    matching = [
+        rhythm
+        for rhythm in case.updates.rhythms.get((sender.host, sender.collector), {}).values()
+        if 0 < rhythm.longest_plain_pause * PAUSE_OVER_USUAL <= rhythm.jump_pause
+        and rhythm.jump * rhythm.pace >= JUMP_OVER_PAUSE * rhythm.jump_pause
+    ]
+    return max(matching, key=lambda rhythm: rhythm.jump, default=None)
+
+
+def _probable(case: Case, paused: list[tuple[Sender, Rhythm]]) -> Finding:
+    senders = [sender for sender, _ in paused]
+    who = case.names(sender.host for sender in senders)
+    suspected = sum(sender.by_kind[POSSIBLY_VANISHED] for sender in senders)
+    sender, worst = max(paused, key=lambda item: item[1].jump)
+    start = worst.jump_end - worst.jump_pause
+    return Finding(
+        "udp.update_loss",
+        WARNING,
+        both_ends(senders),
+        subject(case, senders),
+        f"{who} probably lost {counted(suspected, 'update')} on the way to the collector.",
+        f"{counted(suspected, 'UDP update')} probably never arrived. From {clock(start)}, nothing "
+        f"came from {case.name(sender.host)} for {duration(worst.jump_pause)} (otherwise at most "
+        f"{duration(worst.longest_plain_pause)}), and its message number then jumped by "
+        f"{worst.jump:,} ({case.mark(worst.frame)}).",
+        _advice(who),
+        ("The updates are encrypted, so this is not proved; --keys can settle it.",),
+        tuple(sorted(rhythm.frame for _, rhythm in paused)[:MOST_FRAMES]),
+        tuple(rhythm.flow for _, rhythm in paused[:MOST_FRAMES]),
+        start,
+    )
