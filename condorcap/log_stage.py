@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.events import Entry
 from condorcap.analysis.index import Index
+from condorcap.analysis.jobs.attempt import Attempt
+from condorcap.analysis.jobs.tracker import JobTracker
 from condorcap.analysis.selection import Selection
 from condorcap.capture.info import CaptureInfo
 from condorcap.logs.analysis import LogAnalysis
@@ -33,8 +35,19 @@ class LogStage:
         narrowed = analyzer.selection != Selection()
         self._whole = Analyzer(CaptureInfo(), None, keyring) if narrowed else analyzer
         self._index = Index(self._whole)
+        self._attempts: list[tuple[str | None, int | None, list[int]]] = []
+        self._jobs = JobTracker(self._whole, self._attempt)
         self._scope = Scope(analyzer, request.job)
         self._logs: LogAnalysis | None = None
+
+    def _attempt(self, attempt: Attempt) -> None:
+        self._attempts.append((attempt.job, attempt.activation_flow, attempt.flows))
+
+    def _spread_jobs(self, jobs: dict[int, str]) -> None:
+        """The wire says which flows make up an attempt, even where it hides the job."""
+        for named, activation, flows in self._attempts:
+            if job := named or jobs.get(activation or 0):
+                jobs.update({flow: job for flow in flows if flow not in jobs})
 
     def feed(self, batch: list[Packet]) -> None:
         if self._whole is not self._selected:
@@ -50,7 +63,10 @@ class LogStage:
         self._index.finish(info.start, info.end)
         files, warnings = open_logs(request.logs, info.start, request.log_time_format)
         logs = self._logs = LogAnalysis(files, self._index, self._whole.hosts, self._hints)
+        self._jobs.finish()
+        self._spread_jobs(logs.owners.jobs)
         logs.match(self._scope.wants_note)
+        self._spread_jobs(logs.owners.jobs)
         for warning in (*warnings, *logs.warnings):
             warn(warning)
         return logs

@@ -89,11 +89,12 @@ class Marks:
         return len(self._rows.get(key, ()))
 
     def between(self, key: Hashable, since: int, until: int, most: int) -> Iterator[Mark]:
+        """Oldest first. Of too many, the latest."""
         rows, values = self._rows.get(key), self._values
         if rows is not None:
             first = bisect_left(rows, since, key=values.__getitem__)
             last = bisect_right(rows, until, first, key=values.__getitem__)
-            for row in rows[first : min(last, first + most)]:
+            for row in rows[max(first, last - most) : last]:
                 yield tuple.__new__(Mark, values[row : row + 7])
 
 
@@ -103,6 +104,7 @@ class Index:
     def __init__(self, analyzer: Analyzer) -> None:
         self.tracks: dict[int, Track] = {}
         self.by_port: dict[int, list[Track]] = {}  # TCP, by either port, oldest first
+        self.client_ports: set[int] = set()
         self.datagrams = Marks()  # by source port
         self.landmarks = Marks()  # by name, and by name and either host
         self.pairs: set[tuple[str, str]] = set()  # of hosts that talk, both ways round
@@ -188,6 +190,7 @@ class Index:
         track.closed = tcp.closed
         track.established = tcp.ending not in ("refused", "unanswered")
         track.origins = (tcp.sides[0].numbering.origin, tcp.sides[1].numbering.origin)
+        self.client_ports.add(tcp.ports[0 if track.opened else track.client_side])
         for port in set(tcp.ports):
             self.by_port.setdefault(port, []).append(track)
         for host, time in ((second, tcp.sides[0].rtt_min), (first, tcp.sides[1].rtt_min)):

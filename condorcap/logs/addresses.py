@@ -6,16 +6,15 @@ import ipaddress
 import re
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
 
-_ADDRESS = re.compile(r"<(\[[^<>\]\s]{0,64}\]|[^<>:?\s]{0,255}):(\d{1,5})(\?[^<>\s]*)?>", re.ASCII)
-_SOCK = re.compile(r"[?&;]sock=([^&;]+)")
+_ADDRESS = re.compile(
+    r"<(\[[^<>\]\s]{0,64}\]|[^<>:?\s]{0,255}):(\d{1,5})(?:\?[^<>\s]*+)?>", re.ASCII
+)
 
 
 class LogAddress(NamedTuple):
     host: str | None  # an IP address in its usual form; None if masked, or given as a name
     port: int
-    sock: str | None  # the shared-port id
 
 
 def find_addresses(text: str) -> list[LogAddress]:
@@ -23,10 +22,13 @@ def find_addresses(text: str) -> list[LogAddress]:
     return [_address(*parts) for parts in _ADDRESS.findall(text)]
 
 
-@lru_cache(maxsize=1024)
-def _address(host: str, port: str, parameters: str) -> LogAddress:
-    sock = _SOCK.search(parameters)
-    return LogAddress(_ip(host), int(port), unquote(sock[1]) if sock else None)
+def first_address(text: str) -> LogAddress | None:
+    found = _ADDRESS.search(text)
+    return _address(found[1], found[2]) if found else None
+
+
+def _address(host: str, port: str) -> LogAddress:
+    return tuple.__new__(LogAddress, (_ip(host), int(port)))
 
 
 @lru_cache(maxsize=16384)

@@ -11,15 +11,16 @@ from condorcap.analysis.index import Index
 from condorcap.analysis.wording import counted
 from condorcap.logs import notes, patterns, timeouts
 from condorcap.logs.addresses import find_addresses
-from condorcap.logs.anchors import Evidence, PartKey, gather
+from condorcap.logs.anchors import Evidence
 from condorcap.logs.clock import NO_OVERLAP, Clock, Hints, set_clocks
 from condorcap.logs.line import LogLine
-from condorcap.logs.matcher import Matcher
+from condorcap.logs.matcher import LASTING_STARTS, Matcher
 from condorcap.logs.moments import Match
 from condorcap.logs.notes import Note
 from condorcap.logs.owners import Owners
 from condorcap.logs.reader import LogFile
 from condorcap.logs.redaction import redact_line
+from condorcap.logs.survey import PartKey, survey
 from condorcap.logs.writer import JOB_EVENTS
 
 _NOTES_PER_TOPIC: Final = 10  # the first so many, and as many of the last
@@ -45,7 +46,7 @@ class LogAnalysis:
         evidence: dict[Clock, Evidence] = {}
         for file in files:
             parts = self._parts[file] = {}
-            for (origin, absolute), found in gather(file, index).items():
+            for (origin, absolute), found in survey(file, index).items():
                 clock = Clock(str(file.path), origin, absolute, file.writer(origin).daemon)
                 parts[origin, absolute], evidence[clock] = clock, found
         set_clocks(evidence, index, hints)
@@ -55,17 +56,10 @@ class LogAnalysis:
         """Counts the matches, learns who owns each flow, and keeps the wanted trouble."""
         # Job events name no connection, so it helps to know the flows' jobs by then.
         for file in sorted(self.files, key=lambda file: file.writer().daemon == JOB_EVENTS):
-            clocks = self._parts[file].values()
-            for line, match, matcher, clock in self.read(file):
-                if match is not None:
-                    clock.lines_matched += 1
-                if line.text[: patterns.KEY] in patterns.TROUBLE_KEYS and (
-                    not line.text.startswith(patterns.IO_STARTS)
-                    and (note := self.note(line, match, matcher, clock))
-                    and wanted(note)
-                ):
+            for reading in self.read(file, False):
+                if (note := self.note(*reading)) and wanted(note):
                     self._keep(note)
-            for clock in clocks:
+            for clock in self._parts[file].values():
                 clock.lines_read, clock.lines_skipped = file.lines_read, file.lines_skipped
         self._notes = [note for first, last in self._topics.values() for note in (*first, *last)]
         self._notes.sort(key=lambda note: (note.time, note.path, note.number))
@@ -92,8 +86,8 @@ class LogAnalysis:
             and (until is None or note.time <= until)
         ]
 
-    def read(self, file: LogFile) -> Iterator[Reading]:
-        """The file's aligned lines that fall within the capture, with what each is about."""
+    def read(self, file: LogFile, routine: bool) -> Iterator[Reading]:
+        """The aligned lines that fall within the capture: all, or those that report trouble."""
         clocks = {key: clock for key, clock in self._parts[file].items() if clock.problem is None}
         matchers: dict[PartKey, Matcher] = {}
         origin, absolute = None, None
@@ -104,20 +98,26 @@ class LogAnalysis:
                 clock = clocks.get(key)
                 if clock is not None and key not in matchers:
                     matchers[key] = Matcher(self._index, clock, file.writer(origin), self.owners)
+                    clock.lines_matched = 0
                 matcher = matchers.get(key)
             if matcher is None or clock is None or line.time > matcher.until:
                 continue
             if line.time < matcher.since:
-                matcher.pass_by(line)
-            else:
-                yield line, matcher.match(line), matcher, clock
+                if line.text.startswith(LASTING_STARTS):
+                    matcher.match(line)
+                continue
+            match = matcher.match(line)
+            if match is not None:
+                clock.lines_matched += 1
+            if routine or line is matcher.troubled:
+                yield line, match, matcher, clock
 
     def note(
         self, line: LogLine, match: Match | None, matcher: Matcher, clock: Clock
     ) -> Note | None:
         """The line as a note, if it reports trouble."""
         kind = patterns.trouble_of(line.text)
-        if kind is None:
+        if kind is None or (match is None and line.text.startswith(patterns.FAILED_COMMANDS)):
             return None
         time = line.time - matcher.offset
         earliest, latest = time - line.before - matcher.error, time + line.after + matcher.error

@@ -8,10 +8,9 @@ from typing import Final, NamedTuple
 
 from condorcap.analysis.index import RAW, UNANSWERED, Index, Track
 from condorcap.logs import lookup, patterns
-from condorcap.logs.addresses import LogAddress, find_addresses
+from condorcap.logs.addresses import LogAddress, find_addresses, first_address
 from condorcap.logs.line import LogLine
-from condorcap.logs.lookup import FOREVER, Place, first_address
-from condorcap.logs.reader import LogFile
+from condorcap.logs.lookup import FOREVER, Place
 from condorcap.logs.streams import Stream, closing, first_packet
 from dissectors.packet import FIN, MILLISECOND, SECOND, SYN
 
@@ -29,7 +28,6 @@ _ENOUGH: Final = 400  # anchors by port that agree to within a bucket
 _BUCKET_BITS: Final = 31
 _MOST_ANCHORS: Final = 20_000
 _MOST_FITS: Final = 32
-_MOST_PARTS: Final = 1000
 _MOST_SOCKETS: Final = 10_000
 _TRIES_PER_SECOND: Final = 6
 _UNKNOWN_DISTANCE: Final = 150 * MILLISECOND
@@ -37,10 +35,6 @@ _UNKNOWN_DISTANCE: Final = 150 * MILLISECOND
 _TICK: Final = 10 * MILLISECOND
 _CONNECT_STARTS: Final = ("attempt to connect to", "Can't connect to")
 _PORT_STARTS: Final = (*patterns.BOUND_STARTS, "SEND [", "RECV ", *patterns.REQUEST_STARTS)
-_HOST_STARTS: Final = ("DaemonCore: command socket", "DaemonCore: Command Socket", "Job submitted")
-
-PartKey = tuple[str | None, bool]
-"""Lines of a file share a clock if they have the same `origin` and the same `absolute`."""
 
 
 class Fit(NamedTuple):
@@ -224,7 +218,7 @@ class Evidence:
             else:
                 since = mark.time - self._distance(track, side)
                 fits.append(_fit(line, (track, side), since, None))
-        if hosts or not self.hosts:
+        if hosts or (not self.hosts and len({fit.host for fit in fits}) == 1):
             self._add(BY_KIND, fits)
 
     def _may_be_own(self, track: Track, side: int) -> bool:
@@ -268,27 +262,3 @@ def _fit(line: LogLine, place: Place, since: int | None, until: int | None) -> F
     high = line.time + line.after - (since or until or 0) + slack
     use = track.start if track.tcp else (since or 0) // SECOND
     return Fit(low, high, until is None, since is None, use, track.ends[side][0])
-
-
-def gather(log: LogFile, index: Index) -> dict[PartKey, Evidence]:
-    """Reads the log until its clock is beyond doubt, or to its end."""
-    parts: dict[PartKey, Evidence] = {}
-    since, until = index.start - LARGEST_OFFSET, index.end + LARGEST_OFFSET
-    origin, absolute, part = None, None, None
-    for line in log:
-        if part is None or line.origin != origin or line.absolute is not absolute:
-            origin, absolute = line.origin, line.absolute
-            part = parts.get((origin, absolute))
-            if part is None:
-                if len(parts) >= _MOST_PARTS:
-                    continue
-                part = parts[origin, absolute] = Evidence(index, line)
-        part.last = line.time
-        if line.text.startswith(_HOST_STARTS):
-            part.learn_host(first_address(line.text))
-        elif since <= line.time <= until and not part.enough:
-            part.read(line)
-            if part.enough and origin is None:
-                part.last = FOREVER
-                break
-    return parts

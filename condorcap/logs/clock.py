@@ -49,6 +49,13 @@ class Clock:
     lines_skipped: int = 0
     lines_matched: int = 0
     hosts: set[str] = field(default_factory=set)  # all its addresses
+    declared: frozenset[str] = frozenset()  # those that the log itself gives
+
+    def shares_host(self, other: Clock) -> bool:
+        """Hosts behind one NAT have the same address in the capture, so the logs' word counts."""
+        if self.declared and other.declared:
+            return not self.declared.isdisjoint(other.declared)
+        return not self.hosts.isdisjoint(other.hosts)
 
     @property
     def zone(self) -> int | None:
@@ -100,19 +107,19 @@ def _zone(name: str) -> tzinfo:
 def set_clocks(evidence: dict[Clock, Evidence], index: Index, hints: Hints) -> None:
     own: dict[Clock, Estimate] = {}
     for clock, found in evidence.items():
-        clock.hosts = set(found.hosts)
+        clock.hosts, clock.declared = set(found.hosts), frozenset(found.hosts)
         result = estimate(found, index, clock.absolute)
         if isinstance(result, str):
             clock.problem = result
         else:
             own[clock] = result
-            clock.host = result.host
+            clock.host = index.point if index.point in clock.hosts else result.host
             clock.hosts.add(result.host)
     # The best evidence first, so that thin evidence cannot outvote it.
-    ranked = sorted(own, key=lambda clock: (own[clock].firm, own[clock].matches), reverse=True)
+    ranked = sorted(own, key=lambda clock: own[clock].strength, reverse=True)
     lenders: list[Clock] = []
     for clock in ranked:
-        if _pool(clock, own[clock], [other for other in lenders if other.hosts & clock.hosts]):
+        if _pool(clock, own[clock], [other for other in lenders if other.shares_host(clock)]):
             lenders.append(clock)
     for clock, found in evidence.items():
         if clock.offset is None:
@@ -136,6 +143,8 @@ def _pool(clock: Clock, own: Estimate, same_host: list[Clock]) -> bool:
         if zones and not own.firm and other.absolute == clock.absolute:
             continue
         if offset + zones - error <= high and offset + zones + error >= low:
+            if not (own.firm or own.by_port):  # too uncertain to narrow another
+                low, high = offset + zones - error, offset + zones + error
             low, high = max(low, offset + zones - error), min(high, offset + zones + error)
             agreeing.append((other, zones))
     if same_host and not agreeing and not own.firm:
@@ -149,7 +158,7 @@ def _pool(clock: Clock, own: Estimate, same_host: list[Clock]) -> bool:
 
 
 def _borrow(clock: Clock, lenders: list[Clock]) -> None:
-    kin = [other for other in lenders if other.hosts & clock.hosts]
+    kin = [other for other in lenders if other.shares_host(clock)]
     if not clock.hosts:
         kin = _neighbours(clock, lenders)
     # Unix time says nothing of the host's zone.
@@ -169,9 +178,9 @@ def _neighbours(clock: Clock, lenders: list[Clock]) -> list[Clock]:
     role = _ROLES.get(clock.daemon or "")
     if role is not None:
         near = [other for other in near if _ROLES.get(other.daemon or "") == role]
-    if clock.daemon is None or any(not other.hosts & near[0].hosts for other in near):
+    if clock.daemon is None or any(not other.shares_host(near[0]) for other in near):
         return []
-    return [other for other in lenders if near and other.hosts & near[0].hosts]
+    return [other for other in lenders if near and other.shares_host(near[0])]
 
 
 def _folder(clock: Clock) -> tuple[Path, Path | None]:

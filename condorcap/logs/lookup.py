@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from condorcap.analysis.flow import Endpoint
-from condorcap.analysis.index import Index, Mark, Track
-from condorcap.logs.addresses import LogAddress, find_addresses
+from condorcap.analysis.index import DIALLED, Index, Mark, Track
+from condorcap.logs.addresses import LogAddress, first_address
 from condorcap.logs.patterns import Landmark
 
 FOREVER: Final = 2**62
@@ -18,10 +18,6 @@ _ANY_HOST: Final = (None, "0.0.0.0", "::")
 
 Place = tuple[Track, int]
 """A flow, and the side of it that wrote the log."""
-
-
-def first_address(text: str) -> LogAddress | None:
-    return next(iter(find_addresses(text)), None)
 
 
 def is_at(address: LogAddress, end: Endpoint) -> bool:
@@ -74,10 +70,14 @@ def landmarks(
     own_hosts: set[str],
     since: int,
     until: int,
+    open_at: int = 0,
 ) -> list[tuple[Mark, Track, int]]:
     """The traffic of this kind between the hosts, oldest first, with the logging side."""
     address = first_address(said.get("address") or "")
     peer = address.host if address else said.get("ip")
+    brokered = "CCBID=" in (said.get("address") or "") and peer not in index.hosts
+    if brokered:  # a private address, whose daemon dialled back
+        address = peer = None
     if not own_hosts and address is None and peer is None:
         return []  # it could be any host's
     found = {}
@@ -89,12 +89,16 @@ def landmarks(
         for key in shortest:
             for mark in index.landmarks.between(key, since, until, MOST_CANDIDATES):
                 track = index.tracks[mark.flow]
+                if track.closed and track.end < open_at:
+                    continue
                 sides = (track.client_side, 1 - track.client_side)
                 for side in sides if landmark.client is None else [sides[not landmark.client]]:
                     own, other = track.ends[side], track.ends[1 - side]
                     if (
                         (not own_hosts or own[0] in own_hosts)
                         and peer in (None, other[0])
+                        and (not brokered or track.client_side == 1)
+                        and (name != DIALLED or side == 0)
                         and (address is None or address.port == other[1])
                     ):
                         found[mark.frame] = (mark, track, side)

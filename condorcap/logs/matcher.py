@@ -7,11 +7,11 @@ from typing import Final
 
 from condorcap.analysis.index import Index, Track
 from condorcap.logs import lookup, notes, patterns
-from condorcap.logs.addresses import LogAddress, find_addresses
+from condorcap.logs.addresses import LogAddress, find_addresses, first_address
 from condorcap.logs.anchors import AFTERMATH
 from condorcap.logs.clock import Clock
 from condorcap.logs.line import LogLine
-from condorcap.logs.lookup import Place, first_address
+from condorcap.logs.lookup import Place
 from condorcap.logs.moments import Match, Moments
 from condorcap.logs.owners import Owner, Owners, StarterJobs
 from condorcap.logs.patterns import KEY
@@ -20,11 +20,18 @@ from condorcap.logs.streams import closing, first_packet
 from condorcap.logs.writer import Writer
 from dissectors.packet import MILLISECOND, SECOND, SYN
 
+# Lines from before the capture that still say what a descriptor or a starter is for.
+LASTING_STARTS: Final = (*patterns.BOUND_STARTS, "Starting a", "** PID")
+
 _UNMEASURED_SKEW: Final = SECOND
 _IN_TRANSIT: Final = 50 * MILLISECOND
 _LINGER: Final = 600 * SECOND  # a stalled daemon gets to a connection long after its last packet
 _MOST_PROCESSES: Final = 20_000
 _NOWHERE: Final = Socket(None, None)
+
+
+def _nothing(line: LogLine) -> None:
+    """For lines that give only the daemon's own address."""
 
 
 class Matcher:
@@ -37,6 +44,7 @@ class Matcher:
         self.since = index.start + self.offset - error - SECOND  # on the log's clock
         self.until = index.end + self.offset + error + AFTERMATH
         self.starters = StarterJobs(owners)
+        self.troubled: LogLine | None = None  # the latest line that reports trouble
         self._index = index
         self._writer = writer
         self._owners = owners
@@ -46,12 +54,14 @@ class Matcher:
         self._moments = Moments(index, clock.hosts, owners)
         self._descriptors = Descriptors()
         self._last_used: dict[int | None, Socket] = {}
+        self._last_owned: dict[int | None, Place] = {}
         self._last_request: dict[int | None, Match | None] = {}
         self._handlers: dict[str, Callable[[LogLine], Match | None]] = {
             **dict.fromkeys(patterns.KEYS, self._other),
             "condor_r": self._transfer, "condor_w": self._transfer, "CONNECT ": self._bound,
             "ACCEPT b": self._bound, "ACCEPT f": self._bound, "REVERSE ": self._bound,
-            "CLOSE TC": self._close, "Calling ": self._calling, "Return f": self._returning,
+            "CLOSE TC": self._close, "CLOSE UD": _nothing, "LISTEN <": _nothing,
+            "DaemonCo": self._daemon_core, "Calling ": self._calling, "Return f": self._returning,
             "Starting": self._job, "Remote j": self._job, "** PID =": self._job,
         }  # fmt: skip
 
@@ -60,18 +70,11 @@ class Matcher:
         handler = self._handlers.get(text[:KEY])
         if handler is not None:
             return handler(line)
-        if "<" in text or line.event is not None:
-            if text.startswith(("SEND [", "RECV ")):
-                return self._own(line, self._moments.datagram(line, *self._window(line)))
-            return self._job(line) if text.startswith("Job ") else self._other(line)
-        return self._job(line) if text.startswith("Job ") else None
-
-    def pass_by(self, line: LogLine) -> None:
-        """A line from before the capture can still say what a descriptor or a starter is for."""
-        if line.text.startswith(patterns.BOUND_STARTS):
-            self._bound(line)
-        elif line.text.startswith(("Starting a", "** PID")):
-            self._job(line)
+        if "<" not in text and line.event is None:
+            return None
+        if text.startswith(("SEND [", "RECV ")):
+            return self._own(line, self._moments.datagram(line, *self._window(line)))
+        return self._other(line)
 
     def awaited(self, line: LogLine, track: Track) -> tuple[int, int] | None:
         """The offset and size of the read that this process began last."""
@@ -113,7 +116,12 @@ class Matcher:
         socket = self._descriptors.find(line.pid, fd, text, named) if text else _NOWHERE
         if socket is None:
             place = self._by_peer(line, named[-1], True) if named else None
-            if place is None and named and named[-1].port in self._index.by_port:
+            if (
+                place is None
+                and named
+                and named[-1].port in self._index.by_port
+                and self._moments.is_peer(named[-1].host)
+            ):
                 return _NOWHERE  # it may be a connection that the capture holds later on
             socket = Socket(named[-1] if named else None, place)
             if place is not None:
@@ -123,20 +131,16 @@ class Matcher:
         self._descriptors.remember(line.pid, fd, head, text, socket)
         if len(self._last_used) > _MOST_PROCESSES:
             self._last_used.clear()
+            self._last_owned.clear()
         return socket
 
     def _bound(self, line: LogLine) -> Match | None:
         own_text, fd, peer_text = patterns.bound(line.text) or ("", "", "")
-        own, peer = first_address(own_text) if peer_text else None, first_address(peer_text)
-        if own is None or peer is None:
+        peer = first_address(peer_text)
+        if peer is None:
             return None  # shared port handing a connection over
-        since, until = self._window(line)
-        place = next(lookup.connections(self._index, own, peer, until), None)
-        if place is not None:
-            track, side = place
-            translated = own.host is not None and own.host != track.ends[side][0]
-            if since > (track.start + SECOND if translated else track.end + _LINGER):
-                place = None
+        own = first_address(own_text) if self._moments.is_peer(peer.host) else None
+        place = None if own is None else self._connection(line, own, peer)
         socket = self._last_used[line.pid] = Socket(peer, place)
         self._descriptors.opened(line.pid, fd, socket)
         if place is None:
@@ -151,14 +155,22 @@ class Matcher:
         time, frame = first_packet(track, 1 - side, SYN, False) or (track.start, track.frame)
         return self._own(line, (track, side, frame, time), True)
 
+    def _connection(self, line: LogLine, own: LogAddress, peer: LogAddress) -> Place | None:
+        since, until = self._window(line)
+        for track, side in lookup.connections(self._index, own, peer, until):
+            translated = own.host not in (None, track.ends[side][0])
+            stale = since > (track.start + SECOND if translated else track.end + _LINGER)
+            return None if stale else (track, side)
+        return None
+
     def _close(self, line: LogLine) -> Match | None:
         address, _, fd = line.text.rpartition(" fd=")
         socket = self._descriptors.latest(line.pid, fd)
         if socket is None or not socket.open:
             return None
         socket.open = False
-        track, own = socket.track, first_address(address)
-        if track is None or own is None or own.port != track.ends[socket.side][1]:
+        track = socket.track
+        if track is None or not address.endswith(f":{track.ends[socket.side][1]}>"):
             return None
         return self._at_close(line, (track, socket.side), self._writer.daemon != "shared_port")
 
@@ -168,6 +180,11 @@ class Matcher:
         if closed is not None and since <= closed[0] <= until:
             return (*place, closed[1], closed[0])
         return (*place, None, None)
+
+    def _daemon_core(self, line: LogLine) -> Match | None:
+        if line.text.startswith("DaemonCore: Command received"):
+            return self._calling(line)
+        return None if "command socket" in line.text else self._other(line)
 
     def _calling(self, line: LogLine) -> Match | None:
         if line.text.startswith("Calling Handler"):
@@ -202,6 +219,8 @@ class Matcher:
     def _other(self, line: LogLine) -> Match | None:
         text, trouble = line.text, patterns.trouble_of(line.text)
         socket = self._last_used.get(line.pid, _NOWHERE)
+        if trouble is not None:
+            self.troubled = line
         if trouble == notes.CONNECT_FAILED:
             return self._own(line, self._moments.failed_connect(line, *self._window(line)))
         if trouble in (notes.TIMEOUT, notes.CLOSED) and text.startswith("condor_"):
@@ -209,6 +228,8 @@ class Matcher:
         if found := patterns.landmark_of(line):
             request = self._last_request.get(line.pid)
             recent = [request[:2]] if request else []
+            if line.pid in self._last_owned:
+                recent.append(self._last_owned[line.pid])
             if socket.track is not None:
                 recent.append((socket.track, socket.side))
             pid = line.pid or self._writer.pid
@@ -220,16 +241,15 @@ class Matcher:
                 return match
             return self._own(line, match)
         if (port := patterns.LOCAL_PORT.match(text)) and (peer := first_address(text)):
-            own = LogAddress(None, int(port[1]), None)
-            since, until = self._window(line)
-            place = next(lookup.connections(self._index, own, peer, until), None)
-            return self._own(line, (*place, None, None)) if place and place[0].end > since else None
+            own = LogAddress(None, int(port[1]))
+            place = self._connection(line, own, peer)
+            return place and self._own(line, (*place, None, None))
         return self._by_address(line) if "<" in text else None
 
     def _failed_transfer(self, line: LogLine, socket: Socket, timed_out: bool) -> Match | None:
         named = find_addresses(line.text)
         place = (socket.track, socket.side) if socket.track is not None else None
-        if named and (socket.peer is None or socket.peer[:2] not in [each[:2] for each in named]):
+        if named and (socket.peer is None or socket.peer not in named):
             place = self._by_peer(line, named[-1], True)
         if place is None:
             return None
@@ -242,6 +262,8 @@ class Matcher:
         """Only a client's own port says which flow is meant. A claim id is not an address."""
         text = line.text
         for address in find_addresses(text.partition(">#")[0] if ">#" in text else text):
+            if not self._moments.is_peer(address.host):
+                continue
             socket = self._last_used.get(line.pid, _NOWHERE)
             track = socket.track
             if track is not None and socket.side == 1 and lookup.is_at(address, track.ends[0]):
@@ -253,7 +275,8 @@ class Matcher:
         return None
 
     def _by_peer(self, line: LogLine, peer: LogAddress, servers_too: bool) -> Place | None:
-        if peer.port not in self._index.by_port:
+        ports = self._index.by_port if servers_too else self._index.client_ports
+        if peer.port not in ports or not self._moments.is_peer(peer.host):
             return None
         since, until = self._window(line)
         places = [
@@ -279,6 +302,7 @@ class Matcher:
         """Records that the line's process is at that end of the flow."""
         if match is not None and line.event is None:
             track, daemon = match[0], self._writer.daemon
+            self._last_owned[line.pid] = match[:2]
             self._owners.claim(track, match[1], Owner(daemon, line.pid or self._writer.pid), opened)
             if line.job is not None and line.slot is None and track.tcp:
                 self._owners.jobs.setdefault(track.id, line.job)

@@ -6,9 +6,9 @@ from typing import Final
 
 from condorcap.analysis.index import NO_FRAGMENT, Index, Mark, Track
 from condorcap.logs import lookup, patterns
-from condorcap.logs.addresses import LogAddress, find_addresses
+from condorcap.logs.addresses import LogAddress, find_addresses, first_address
 from condorcap.logs.line import LogLine
-from condorcap.logs.lookup import Place, first_address
+from condorcap.logs.lookup import Place
 from condorcap.logs.owners import Owners
 from dissectors.packet import SECOND
 
@@ -30,11 +30,16 @@ class Moments:
         self._index = index
         self._hosts = hosts
         self._owners = owners
+        self._peers = {peer for own, peer in index.pairs if not hosts or own in hosts}
         self._taken: set[tuple[object, int]] = set()
         self._latest: dict[tuple[bool, int], Mark] = {}  # by direction and source port
         self._message = ("", 0, 0)  # being sent: its addresses, first size and latest fragment
         self._addresses: tuple[str, list[LogAddress]] = ("", [])
         self._failure: tuple[int, Match] | None = None
+
+    def is_peer(self, host: str | None) -> bool:
+        """Whether the capture has any traffic between the log's host and this one."""
+        return host is None or host in self._peers
 
     def datagram(self, line: LogLine, since: int, until: int) -> Match | None:
         sent = line.text[0] == "S"
@@ -133,7 +138,17 @@ class Moments:
         until: int,
     ) -> Match | None:
         """`recent` is what the process was last seen to use, which settles a choice."""
+        address = said.get("address") or ""
+        peer = first_address(address)
+        if peer and not self.is_peer(peer.host) and "CCBID=" not in address:
+            return None
         when = landmark.when
+        if when == patterns.DURING and line.event is None:
+            for track, side in recent:
+                if landmark.names[0] in track.commands and track.end >= since:
+                    host = peer.host if peer else said.get("ip")
+                    if host in (None, track.ends[1 - side][0]):
+                        return track, side, None, None
         first, last = since, until
         if "pid" in said:
             pid, last = int(said["pid"]), until + _SHADOW_START
@@ -143,9 +158,9 @@ class Moments:
         found = [
             (mark, track, side)
             for mark, track, side in lookup.landmarks(
-                self._index, landmark, said, self._hosts, first, last
+                self._index, landmark, said, self._hosts, first, last, since - SECOND
             )
-            if (track.end >= since - SECOND or (when == patterns.DURING and not track.closed))
+            if (track.end >= since - SECOND or when == patterns.DURING)
             and (when != patterns.BEFORE or track.id not in self.connected)
             and (landmark.pattern, mark.frame) not in self._taken
             and (pid is None or side != track.client_side or track.client_pid in (None, pid))

@@ -34,8 +34,7 @@ REQUEST_STARTS: Final = (
 )  # fmt: skip
 LOCAL_PORT: Final = re.compile(r"SECMAN: (?:resuming )?command .* from TCP port ([0-9]{1,5})\b")
 STARTER_JOB: Final = re.compile(
-    r"(?:Starting a \w+ universe job with ID:|Remote job ID is|Job(?= \S+ set to execute)) "
-    r"([0-9]{1,10}\.[0-9]{1,10})"
+    r"(?:Starting a \w+ universe job with ID:|Remote job ID is) ([0-9]{1,10}\.[0-9]{1,10})"
 )
 TIMED_OUT_AFTER: Final = re.compile(r"timed out after ([0-9]{1,6}) seconds")
 NAMED_HOST: Final = re.compile(
@@ -76,59 +75,48 @@ _DIALLING: Final = _landmark(
     rf"[\w:]+\((?P<command>\w+),\.\.\.\) making [\w -]*connection to {_PEER}",
     UNANSWERED, BEFORE, True,
 )  # fmt: skip
-_LANDMARKS: Final = {
-    "non-blocking": [_landmark(f"non-blocking CONNECT started {_PEER}", DIALLED, BEFORE, True)],
-    "Opening TCP": [_landmark(f"Opening TCP stream to {_PEER}", DIALLED, BEFORE, None)],
-    "Request to": [_landmark(f"Request to run on {_PEER}", "ACTIVATE_CLAIM", AFTER, True)],
-    "Started shadow": [
-        _landmark(
-            rf"Started shadow for job (?P<job>\d+\.\d+) on {_PEER}.*pid = (?P<pid>\d{{1,10}})",
-            "ACTIVATE_CLAIM", BEFORE, True,
-        )
-    ],
-    "Got activate": [
-        _landmark(rf"Got activate_claim request from shadow \((?:{_IP}\))?",
-            "ACTIVATE_CLAIM", AFTER, False),
-    ],
-    "Communicating": [
-        _landmark(r"Communicating with shadow <" + _IP + ":", "ACTIVATE_CLAIM", DURING, False)
-    ],
-    "Request accepted": [_landmark(r"Request accepted\.", "REQUEST_CLAIM", AFTER, False)],
-    "Received match": [_landmark("Received match <", "MATCH_INFO", AFTER, False)],
-    "Called deactivate": [
-        _landmark(r"Called deactivate_claim\(", "DEACTIVATE_CLAIM", AFTER, False),
-        _landmark("Called deactivate_claim_forcibly", "DEACTIVATE_CLAIM_FORCIBLY", AFTER, False),
-    ],
-    "State change": [_landmark("State change: received (?P<command>[A-Z_]+) ", "", AFTER, False)],
-    "Completed ": [_landmark(f"Completed (?P<command>[A-Z_]+) to {_PEER}", "", AFTER, True)],
-    "Negotiating": [_landmark(f"Negotiating with {_PEER}", "NEGOTIATE", DURING, True)],
-    "Rejected ": [_landmark(f"Rejected {_PEER}", "NEGOTIATE", DURING, True)],
-    "Keep alive": [_landmark("Keep alive for ClaimId", "ALIVE", PROMPTLY_AFTER, None)],
-    "Sending alive": [_landmark(f"Sending alive to schedd {_PEER}", "ALIVE", BEFORE, True)],
-    "## 6. Sending": [_landmark(rf"## 6\. Sending alive msg to {_PEER}", "ALIVE", BEFORE, True)],
-    "PERMISSION": [
-        _landmark(rf"PERMISSION DENIED to \S+ from host {_IP} for command \d+ \((?P<command>\w+)",
-            DENIED, PROMPTLY_AFTER, False),
-    ],
-    "DC_AUTHENTICATE": [
-        _landmark(f"DC_AUTHENTICATE: required authentication of {_IP} failed",
-            AUTHENTICATION_FAILED, AFTER, False),
-    ],
-    "SECMAN: ": [
-        _landmark(r"SECMAN: required authentication with [^<]*+(?P<address><[^<>\s]*>)?",
-            AUTHENTICATION_FAILED, AFTER, True),
-        _landmark('SECMAN: FAILED: Received "DENIED"', DENIED, AFTER, True),
-    ],
-}  # fmt: skip
-_LANDMARKS_BY_KEY: Final = {start[:KEY]: marks for start, marks in _LANDMARKS.items()}
-_MATCHED: Final = _landmark(f"Matched {_PEER}", "NEGOTIATE", DURING, True)
-_LANDMARKS_BY_KEY["Matched "] = [_MATCHED]
+# Each pattern starts with at least KEY plain characters.
+_LANDMARKS: Final = (
+    _landmark(f"non-blocking CONNECT started {_PEER}", DIALLED, BEFORE, None),
+    _landmark(f"Opening TCP stream to {_PEER}", DIALLED, BEFORE, None),
+    _landmark(f"Request to run on {_PEER}", "ACTIVATE_CLAIM", AFTER, True),
+    _landmark(rf"Started shadow for job (?P<job>\d+\.\d+) on {_PEER}.*pid = (?P<pid>\d{{1,10}})",
+        "ACTIVATE_CLAIM", BEFORE, True),
+    _landmark(rf"Got activate_claim request from shadow \((?:{_IP}\))?",
+        "ACTIVATE_CLAIM", AFTER, False),
+    _landmark(f"Communicating with shadow <{_IP}:[0-9]+[?>]", "ACTIVATE_CLAIM", DURING, False),
+    _landmark(r"Request accepted\.", "REQUEST_CLAIM", AFTER, False),
+    _landmark("Received match <", "MATCH_INFO", AFTER, False),
+    _landmark(r"Called deactivate_claim\(", "DEACTIVATE_CLAIM", AFTER, False),
+    _landmark("Called deactivate_claim_forcibly", "DEACTIVATE_CLAIM_FORCIBLY", AFTER, False),
+    _landmark("State change: received (?P<command>[A-Z_]+) ", "", AFTER, False),
+    _landmark(f"Completed (?P<command>[A-Z_]+) to {_PEER}", "", AFTER, True),
+    _landmark(f"Negotiating with {_PEER}", "NEGOTIATE", DURING, True),
+    _landmark(f"Matched {_PEER}", "NEGOTIATE", DURING, True),
+    _landmark(f"Rejected {_PEER}", "NEGOTIATE", DURING, True),
+    _landmark("Keep alive for ClaimId", "ALIVE", PROMPTLY_AFTER, None),
+    _landmark(f"Sending alive to schedd {_PEER}", "ALIVE", BEFORE, True),
+    _landmark(f"## 6. Sending alive msg to {_PEER}", "ALIVE", BEFORE, True),
+    _landmark(rf"PERMISSION DENIED to \S+ from host {_IP} for command \d+ \((?P<command>\w+)",
+        DENIED, PROMPTLY_AFTER, False),
+    _landmark(f"DC_AUTHENTICATE: required authentication of {_IP} failed",
+        AUTHENTICATION_FAILED, AFTER, False),
+    _landmark(f"SECMAN: required authentication with [^<]*+(?P<address>{_ADDRESS})?",
+        AUTHENTICATION_FAILED, AFTER, True),
+    _landmark('SECMAN: FAILED: Received "DENIED"', DENIED, AFTER, True),
+)  # fmt: skip
+_LANDMARKS_BY_KEY: Final = {
+    key: [each for each in _LANDMARKS if each.pattern.pattern.startswith(key)]
+    for key in {each.pattern.pattern[:KEY] for each in _LANDMARKS}
+}
 _JOB_EVENTS: Final = (
     _landmark("Started transferring input", "FILETRANS_UPLOAD", AFTER, False),
     _landmark("Finished transferring input", "FILETRANS_UPLOAD", DURING, False),
     _landmark("Started transferring output", "FILETRANS_DOWNLOAD", AFTER, False),
     _landmark("Finished transferring output", "FILETRANS_DOWNLOAD", DURING, False),
-    _landmark(f"Job executing on host: <{_IP}:", "begin_execution", PROMPTLY_AFTER, True),
+    _landmark(
+        f"Job executing on host: (?P<address>{_ADDRESS})", "begin_execution", PROMPTLY_AFTER, True
+    ),
     _landmark("Job terminated", "job_exit", PROMPTLY_AFTER, True),
 )
 
@@ -147,6 +135,8 @@ def landmark_of(line: LogLine) -> tuple[Landmark, dict[str, str]] | None:
     return None
 
 
+# These follow a failed connect, but also a refusal.
+FAILED_COMMANDS: Final = ("Failed to send REQUEST_CLAIM", "Failed to start non-blocking update")
 _TROUBLE: Final = {
     notes.TIMEOUT: ("condor_read(): timeout", "condor_write(): timed out"),
     notes.CLOSED: (
@@ -155,8 +145,7 @@ _TROUBLE: Final = {
     ),
     notes.CONNECT_FAILED: (
         "attempt to connect to", "Can't connect to", "Connect failed for", "ERROR: SECMAN:2003",
-        "FileTransfer: Unable to connect", "Failed to send REQUEST_CLAIM",
-        "Failed to start non-blocking update", "open_tcp_stream() failed",
+        "FileTransfer: Unable to connect", "open_tcp_stream() failed", *FAILED_COMMANDS,
     ),
     notes.DENIED: (
         "PERMISSION DENIED", "DaemonCore: PERMISSION DENIED", 'SECMAN: FAILED: Received "DENIED"',
@@ -174,12 +163,12 @@ _TROUBLE: Final = {
     notes.SEND_FAILED: ("sendMsg:sendto failed", "SafeMsg: sending "),
     notes.LEASE_EXPIRED: ("State change: claim lease expired",),
 }  # fmt: skip
-TROUBLE_KEYS: Final = frozenset(start[:KEY] for starts in _TROUBLE.values() for start in starts)
-KEYS: Final = TROUBLE_KEYS.union(_LANDMARKS_BY_KEY)
+_TROUBLE_STARTS: Final = tuple(start for starts in _TROUBLE.values() for start in starts)
+KEYS: Final = frozenset(start[:KEY] for start in (*_TROUBLE_STARTS, *_LANDMARKS_BY_KEY))
 
 
 def trouble_of(text: str) -> str | None:
-    if text[:KEY] not in TROUBLE_KEYS:
+    if not text.startswith(_TROUBLE_STARTS):
         return None
     kind = next((kind for kind, starts in _TROUBLE.items() if text.startswith(starts)), None)
     if kind == notes.INVALID_SESSION and "NOT FOUND" not in text and "invalid" not in text:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -55,6 +55,10 @@ class LogFile:
 
     def __iter__(self) -> Iterator[LogLine]:
         return self._parse(self._lines())
+
+    def skim(self, sift: Callable[[list[str]], list[str]]) -> Iterator[LogLine]:
+        """Only the lines that `sift` keeps of each batch. Their numbers are not the file's."""
+        return self._parse(chain.from_iterable(map(sift, self._batches())))
 
     @property
     def lines_read(self) -> int:

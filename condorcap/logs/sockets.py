@@ -32,6 +32,12 @@ class Cursor:
         stream, at = self.stream, self.at
         if at < len(stream.bodies) and stream.bodies[at] == RAW and self.placed:
             return self._raw(size)
+        if peeks:
+            return (
+                stream.carrier(stream.offsets[at])
+                if self.placed and stream.offsets[at : at + 1]
+                else None
+            )
         if size in _HEADERS and not (self.awaited and self._is_body(size)):
             if not self.placed:
                 return None
@@ -45,7 +51,7 @@ class Cursor:
             self.awaited = None
             return None
         self.awaited = stream.offsets[self.at] + stream.sizes[self.at] - size, size
-        self.at += not peeks
+        self.at += 1
         return found
 
     def _is_body(self, size: int) -> bool:
@@ -151,9 +157,8 @@ class Descriptors:
         sockets = self._sockets.get((pid, fd))
         if not sockets:  # a child with a pid of its own
             return self._by_text.get((fd, text)) if pid is not None else None
-        ends = [address[:2] for address in named]
         for socket in sockets:
-            if socket.peer is not None and socket.peer[:2] in ends:
+            if socket.peer in named:
                 return socket
         # A description may give no address or, through a broker, another than the connection's.
         described = not text.startswith("<")

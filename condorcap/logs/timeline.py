@@ -36,7 +36,7 @@ def log_entries(
 
 def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool) -> Iterator[Entry]:
     previous = 0
-    for line, match, matcher, clock in logs.read(file):
+    for line, match, matcher, clock in logs.read(file, True):
         track, side, frame, packet_time = match or (None, 0, None, None)
         stamp = line.time - matcher.offset
         earliest, latest = stamp - line.before, stamp + line.after

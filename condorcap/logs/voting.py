@@ -25,7 +25,12 @@ class Estimate(NamedTuple):
     high: int
     matches: int
     firm: bool
+    by_port: bool
     host: str
+
+    @property
+    def strength(self) -> tuple[bool, bool, int]:
+        return self.firm, self.by_port, self.matches
 
 
 def nearest_zone(offset: int) -> int:
@@ -51,10 +56,11 @@ def estimate(evidence: Evidence, index: Index, absolute: bool) -> Estimate | str
         zone = 0 if absolute else nearest_zone((low + high) // 2)
         since, until = (index.start + high) // SECOND, (index.end + low) // SECOND
         missed = sum(count for second, count in evidence.misses.items() if since < second < until)
-        if max(low - zone, zone - high) > _BELIEVABLE_SKEW or missed > 2 * len(uses):
+        lone = not evidence.hosts and not uses and len(agreeing) < 2
+        if max(low - zone, zone - high) > _BELIEVABLE_SKEW or missed > 2 * len(uses) or lone:
             return "too few of its lines match a packet to rule out chance"
     host = Counter(fit.host for _, fit in agreeing).most_common(1)[0][0]
-    return Estimate(low, high, len(agreeing), firm, host)
+    return Estimate(low, high, len(agreeing), firm, bool(uses), host)
 
 
 def _reach(fit: Fit) -> tuple[int, int]:
