@@ -10,7 +10,7 @@ from pathlib import Path
 from condorcap.analysis.abridge import abridged
 from condorcap.analysis.events import DNS, ICMP, LOG, Entry
 from condorcap.analysis.flow import Flow
-from condorcap.findings.finding import Finding
+from condorcap.findings.finding import INFO, Finding
 from condorcap.pipeline import Run
 from condorcap.request import Request
 from dissectors.packet import SECOND
@@ -33,13 +33,13 @@ class _Window:
         self._finding = finding
         self._hosts = set(finding.hosts)
         self._flows = set(finding.flows)
-        self._time = time
+        self.time = time
         self._room = [_MOST_GATHERED, _MOST_GATHERED]
         self._before: deque[Entry] = deque(maxlen=_MOST_GATHERED)
         self._after: list[Entry] = []
 
     def _covers(self, time: int, flow: int | None, hosts: set[str], one_will_do: bool) -> bool:
-        if not -_BEFORE <= time - self._time <= _AFTER:
+        if not -_BEFORE <= time - self.time <= _AFTER:
             return False
         if one_will_do or len(self._hosts) < 2:
             return flow in self._flows or bool(hosts & self._hosts)
@@ -51,29 +51,25 @@ class _Window:
         lookup = flow is not None and flow.server[1] == _DNS_PORT
         if not self._covers(time, flow.id if flow else None, hosts, lookup):
             return False
-        side = time >= self._time - SECOND // 10
+        side = time >= self.time - SECOND // 10
         self._room[side] -= 1
         return self._room[side] >= 0
 
     def offer(self, entry: Entry) -> None:
         hosts = {end[0] for end in (entry.sender, entry.receiver) if end}
-        unplaced_line = entry.kind == LOG and entry.flow is None
-        if unplaced_line and entry.routine:
+        if entry.kind == LOG and entry.routine:
             return
         if self._covers(entry.time, entry.flow, hosts or self._hosts, entry.kind in (DNS, ICMP)):
-            if entry.time < self._time:
+            if entry.time < self.time:
                 self._before.append(entry)
             elif len(self._after) < _MOST_GATHERED:
                 self._after.append(entry)
 
-    def excerpt(self, kept_until: int | None) -> Excerpt | None:
-        if kept_until is not None and kept_until < self._time:
-            return None
-
+    def excerpt(self) -> Excerpt:
         def rank(position: int, entry: Entry) -> tuple[bool, bool, int]:
             distance = abs(position - len(self._before))
             near = distance <= _NEAREST or entry.frame in self._finding.frames[:_NEAREST]
-            return not near or (entry.kind == LOG and entry.routine), entry.routine, distance
+            return not near, entry.routine, distance
 
         return abridged([*self._before, *self._after], _SHOWN, rank)
 
@@ -96,18 +92,34 @@ class Excerpts:
 
     def around(self, findings: Sequence[Finding]) -> list[Excerpt | None]:
         """One for each finding; None if its events were not kept, and came down a pipe."""
-        kept_until, paths = self._kept_until, self._run.request.captures
-        windows = [None if one.time is None else _Window(one, one.time) for one in findings]
-        placed = [window for window in windows if window is not None]
-        entries = self._run.timeline() if placed else iter(())
-        if placed and kept_until and all(path != "-" and Path(path).is_file() for path in paths):
-            kept_until = None
+        windows = {
+            n: _Window(one, one.time)
+            for n, one in enumerate(findings)
+            # A mere note is not worth a second reading.
+            if one.time is not None and (one.severity != INFO or self._kept(one.time))
+        }
+        entries = self._run.timeline() if windows else iter(())
+        late = any(
+            one.time is not None and one.severity != INFO and not self._kept(one.time + _AFTER)
+            for one in findings
+        )
+        if late and all(
+            path != "-" and Path(path).is_file() for path in self._run.request.captures
+        ):
+            self._kept_until = None
             lines = (entry for entry in entries if entry.kind == LOG)
-            entries = heapq.merge(self._reread(placed), lines, key=lambda entry: entry.time)
+            events = self._reread(list(windows.values()))
+            entries = heapq.merge(events, lines, key=lambda entry: entry.time)
         for entry in entries:
-            for window in placed:
+            for window in windows.values():
                 window.offer(entry)
-        return [[] if window is None else window.excerpt(kept_until) for window in windows]
+        excerpts = {
+            n: one.excerpt() if self._kept(one.time) else None for n, one in windows.items()
+        }
+        return [excerpts.get(n, []) for n in range(len(findings))]
+
+    def _kept(self, time: int) -> bool:
+        return self._kept_until is None or time < self._kept_until
 
     def _reread(self, windows: list[_Window]) -> Iterator[Entry]:
         first = self._run

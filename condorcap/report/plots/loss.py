@@ -55,7 +55,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
     if tcp:
         _tcp(panels[-2], panels[-1], series, edges)
     subjects = ["Collector updates lost"] * bool(senders) + ["TCP segments resent"] * tcp
-    note = " ".join([*notes, f"Gap: no traffic. Hollow point: rests on fewer than {_FEW}."])
+    note = " ".join([*notes, f"Gap: no traffic. Hollow point: under {_FEW} were sent."])
     canvas.heading(ax, f"{' and '.join(subjects)} over time", note)
     canvas.time_axis(panels[-1], edges)
     ax.figure.align_ylabels(panels)
@@ -145,9 +145,10 @@ def _rate(
     ax: Axes, edges: range, part: Sequence[int], rest: Sequence[int], name: str, **style: Any
 ) -> Line2D:
     times, rates = _middles(edges), canvas.percentages(part, rest)
-    line = ax.plot(times, rates, label=name, markersize=5, **style)[0]
+    line = ax.plot(times, rates, label=name, markersize=5, clip_on=False, **style)[0]
     few = np.add(part, rest) < _FEW
-    ax.plot(times[few], rates[few], markersize=5, **style)[0].set(ls="none", mfc="white")
+    hollow = ax.plot(times[few], rates[few], markersize=5, **style)[0]
+    hollow.set(ls="none", mfc="white", clip_on=False, in_layout=False)
     return line
 
 
