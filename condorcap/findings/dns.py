@@ -49,7 +49,7 @@ def explains(lookups: list[Lookup], series: Series) -> bool:
 def _tie(lookups: list[Lookup], series: Series) -> tuple[Lookup, Incident] | None:
     """A lookup by the silent host that was pending as one of its silences began."""
     half = _MOST_COMPARED // 2
-    for lookup in lookups[:half] + lookups[half:][-half:]:
+    for lookup in lookups if len(lookups) <= 2 * half else lookups[:half] + lookups[-half:]:
         if lookup.host != series.target and not is_loopback(lookup.host):
             continue
         retry = lookup.waited // max(lookup.queries - 1, 1)

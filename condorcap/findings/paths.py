@@ -153,12 +153,13 @@ def _blackhole(case: Case, group: list[Series]) -> Finding:
 def _liveness(case: Case, series: Series) -> tuple[bool, str]:
     name = case.name(series.target)
     own = case.path(series.source, series.target)
+    if kinds.DREW_RESET in series.detail:
+        return False, f"If {name} crashed and came back meanwhile, that looks the same."
     if own.last_opened > series.start:
         return True, f"{name} is up: a new connection to it worked ({case.mark(own.opened_frame)})."
     if case.path(series.target, series.source).last_heard > series.start + SECOND:
         return True, f"{name} is up: its traffic still arrived."
-    looks = "restarted" if kinds.DREW_RESET in series.detail else "dead"
-    return False, f"Nothing else shows that {name} was up, and a {looks} host looks the same."
+    return False, f"Nothing else shows that {name} was up, and a dead host looks the same."
 
 
 def _idle_timeout(case: Case, group: list[Series]) -> Finding:

@@ -88,7 +88,7 @@ def ccb_failed(case: Case) -> Iterator[Finding]:
     yield Finding(
         "ccb.failed",
         ERROR if len(links) > 1 else WARNING,
-        unique([*requesters, *targets, *brokers]),
+        unique([*requesters, *(targets or brokers)]),
         f"{case.label(*requesters) if requesters else requester} -> "
         f"{case.label(*targets) if targets else target}, through the broker on "
         + case.names(brokers),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator
 
 from condorcap.analysis.evidence import incidents as kinds
-from condorcap.analysis.evidence.connections import WINDOW_CLOSED
-from condorcap.analysis.evidence.examination import GAVE_UP, HUNG_UP, SPOKE
+from condorcap.analysis.evidence.examination import GAVE_UP, HUNG_UP, NOT_READING, SPOKE
 from condorcap.analysis.evidence.incidents import Incident, Series
 from condorcap.analysis.wording import clock, counted, duration
 from condorcap.findings import dns
@@ -19,7 +19,13 @@ LEAST_STALL = 8 * SECOND
 SAME_LENGTH = 500 * MILLISECOND
 LEAST_OVERLAP = 0.5  # of a silence, that the negotiator's unanswered SYNs must span
 
-_ENDINGS = {SPOKE: "went on", GAVE_UP: "peer gave up", HUNG_UP: "hung up", None: "still silent"}
+_ENDINGS = {
+    SPOKE: "went on",
+    GAVE_UP: "peer gave up",
+    HUNG_UP: "hung up",
+    NOT_READING: "stopped reading",
+    None: "still silent",
+}
 
 
 def stalls(case: Case) -> Iterator[Finding]:
@@ -36,6 +42,8 @@ def stalls(case: Case) -> Iterator[Finding]:
         calls.setdefault(series.source, []).extend(
             call for call in series.samples if call.daemon in ("startd", None)
         )
+    for own in calls.values():
+        own.sort(key=_start)
     blocked = {
         series: holding
         for series in silent
@@ -58,20 +66,28 @@ def stalls(case: Case) -> Iterator[Finding]:
 
 def _is_stall(series: Series) -> bool:
     """A negotiator may take its time over matches, unless that costs it the round."""
+    if series.first.daemon == "tool" and series.first.ending == NOT_READING:
+        return False  # its output may go to a pager
     return series.first.kind == kinds.SILENCE or any(
         sample.ending == GAVE_UP for sample in series.samples
     )
 
 
-def _overlapping(silence: Incident, calls: Sequence[Incident]) -> list[Incident]:
-    """The unanswered calls that fill most of the silence."""
-    inside = [c for c in calls if silence.start - SECOND <= c.start < silence.end]
+def _overlapping(silence: Incident, calls: list[Incident]) -> list[Incident]:
+    """Of these unanswered calls, which are in order, those that fill most of the silence."""
+    first = bisect_left(calls, silence.start - SECOND, key=_start)
+    inside = calls[first : bisect_left(calls, silence.end, key=_start)]
     covered = sum(min(call.end, silence.end) - call.start for call in inside)
     return inside if covered >= LEAST_OVERLAP * silence.duration else []
 
 
 def _holding_calls(series: Series, calls: list[Incident]) -> list[Incident]:
-    return [call for silence in series.samples for call in _overlapping(silence, calls)]
+    holding = {call for silence in series.samples for call in _overlapping(silence, calls)}
+    return sorted(holding, key=_start)
+
+
+def _start(incident: Incident) -> int:
+    return incident.start
 
 
 def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Finding:
@@ -159,7 +175,7 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
             duration(one.duration),
             one.command,
             one.note,
-            "stopped reading" if one.note == WINDOW_CLOSED else _ENDINGS[one.ending],
+            _ENDINGS[one.ending],
         )
         for one in samples[:MOST_ROWS]
     ]

@@ -7,7 +7,7 @@ from typing import Final
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.evidence import incidents as kinds
 from condorcap.analysis.evidence.examination import (
-    SPOKE,
+    NOT_READING,
     Floors,
     ended_silence,
     examine,
@@ -30,7 +30,7 @@ from dissectors.tcp.consumer import ESTABLISHED, SYN_SENT, WINDOW_PROBE
 # What a `Sign` is.
 CONNECTION: Final = "connection"
 KEEP_ALIVE: Final = "keep-alive"
-WINDOW_CLOSED: Final = "a closed window"  # the note of a daemon that stopped reading
+DATAGRAM: Final = "encrypted datagram"  # not an update
 
 _MOST_FILE_STREAMS: Final = 10_000
 
@@ -101,6 +101,10 @@ class Connections:
         server = "collector" if calls_collector(flow) else hosts.server_daemon(flow)
         to_server = incident.target == flow.server
         incident.daemon = server if to_server else client
+        if not flow.tcp.established and incident.target in hosts.advertised:
+            # Behind a shared port the id was never sent, but a master is seldom called.
+            meant = [one for one in hosts.advertised[incident.target].daemons if one != "master"]
+            incident.daemon = meant[0] if len(meant) == 1 else incident.daemon
         if flow.command == "NEGOTIATE":
             incident.daemon = "schedd" if to_server else "negotiator"
         if incident.kind in (kinds.SILENCE, kinds.ROUND_PAUSE):
@@ -135,13 +139,15 @@ class Connections:
         if earlier is not None and earlier.start != since and flow.condor:
             self._enter(self._closed, flow, earlier)
         incident = Incident(kinds.SILENCE, flow, side, since, flow.end, frame)
-        incident.note, incident.ending = WINDOW_CLOSED, SPOKE
+        incident.ending = NOT_READING
         self._closed_windows[flow.id] = incident
 
     def _message(self, flow: Flow, message: Message) -> None:
         name = message.command_name
         if name == "ALIVE" and message.from_client and not message.handshake:
             self._sign((flow.client[0], flow.server[0]), message.time, message.frame, KEEP_ALIVE)
+        elif name is None and message.encrypted and flow.transport == "udp":
+            self._sign((flow.client[0], flow.server[0]), message.time, message.frame, DATAGRAM)
         elif name == "NEGOTIATE" and isinstance(flow, TcpFlow) and not message.handshake:
             self._follow_round(flow, message)
         elif message.name in ("get_file_stream reply", "put_file_stream reply"):

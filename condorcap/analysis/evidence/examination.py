@@ -18,6 +18,7 @@ from dissectors.tcp.direction import Direction
 SPOKE: Final = "spoke"
 GAVE_UP: Final = "gave up"  # the waiting end hung up
 HUNG_UP: Final = "hung up"  # the silent end did
+NOT_READING: Final = "not reading"  # no ending: its window stayed closed
 
 _AT_ONCE: Final = 2 * SECOND
 

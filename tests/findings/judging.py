@@ -1,0 +1,66 @@
+"""Verdicts on recordings, as they are or spoilt the ways that real captures are."""
+
+import copy
+import functools
+import random
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.capture.info import CaptureInfo
+from condorcap.findings.judge import Judge
+from dissectors.packet import TCP
+from tests.captures import read_packets
+from tests.recordings import capture
+
+
+@functools.cache
+def recorded(scenario, host):
+    """The decoded packets, which must not be changed."""
+    return read_packets(capture(scenario, host))
+
+
+def begin(dropped=None):
+    info = CaptureInfo()
+    info.dropped = dropped
+    analyzer = Analyzer(info)
+    return analyzer, Judge(analyzer)
+
+
+def judged(packets, dropped=None, **sources):
+    analyzer, judge = begin(dropped)
+    analyzer.feed(list(packets))
+    analyzer.finish()
+    return judge.verdict(**sources)
+
+
+def faults(verdict):
+    return {finding.id for finding in verdict.findings if finding.severity != "info"}
+
+
+def only(verdict, id):
+    (finding,) = [finding for finding in verdict.findings if finding.id == id]
+    return finding
+
+
+def told(finding):
+    return " ".join(map(str, [finding.summary, *finding.evidence, finding.advice]))
+
+
+def changed(packet, **fields):
+    packet = copy.copy(packet)
+    for name, value in fields.items():
+        setattr(packet, name, value)
+    return packet
+
+
+def thinned(packets, share, seed):
+    """The capture misses TCP packets that the hosts did get."""
+    chance = random.Random(seed)
+    return [one for one in packets if one.protocol != TCP or chance.random() >= share]
+
+
+def clipped(packets, length):
+    return [changed(one, payload=one.payload[:length]) for one in packets]
+
+
+def one_sided(packets, host, outgoing):
+    return [one for one in packets if (one.source == host) == outgoing]
