@@ -99,6 +99,8 @@ class Sniffer:
             self.analyzer.ledger.book.blind(*span)
         if packets:
             self.analyzer.feed(packets)
+        elif packets is not None:  # records came, but none completed a packet
+            self.analyzer.advance(self.capture.info.end or 0)
         return packets is not None
 
     def _refresh(self) -> Status:

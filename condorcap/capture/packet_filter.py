@@ -11,6 +11,7 @@ from condorcap.errors import CondorcapError
 
 Instruction = tuple[int, int, int, int]  # of classic BPF: code, two jumps, operand
 
+_MOST_RANGES = 16  # libpcap is slow to compile more, and the kernel limits a filter's size
 _SO_ATTACH_FILTER = 26
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
 _PACKET_TYPE, _HARDWARE_TYPE = 0xFFFFF004, 0xFFFFF01C  # offsets that stand for metadata
@@ -29,8 +30,15 @@ _SKIP_LOOPBACK_COPY: list[Instruction] = [
 
 
 def default_filter(ports: Sequence[range], ethernet: bool) -> str:
+    every = {port for one in ports for port in one}
+    firsts = sorted(port for port in every if port - 1 not in every)
+    lasts = sorted(port for port in every if port + 1 not in every)
+    if len(firsts) > _MOST_RANGES:
+        raise CondorcapError(
+            f"--port takes {_MOST_RANGES} separate ports or ranges at most; join some into a range"
+        )
     terms = [
-        *(f"portrange {one[0]}-{one[-1]}" if len(one) > 1 else f"port {one[0]}" for one in ports),
+        *(f"portrange {first}-{last}" for first, last in zip(firsts, lasts, strict=True)),
         "port 53",
         "icmp",
         "icmp6",
@@ -74,6 +82,5 @@ def attach(sock: socket.socket, program: Sequence[Instruction]) -> None:
         sock.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, pointer)
     except OSError as error:
         raise CondorcapError(
-            f"the kernel refuses the capture filter ({error.strerror}); "
-            "make it simpler, with ranges in place of many ports"
+            f"the kernel refuses the capture filter ({error.strerror}); make it shorter"
         ) from None

@@ -274,6 +274,7 @@ UNPRIVILEGED = ["setpriv", "--bounding-set=-net_raw", "--inh-caps=-net_raw", *co
         (ELSEWHERE, ["-i", "lo"], "record with tcpdump"),
         (command_line(), ["-i", "eth9"], "choose one of: any, lo, wire, watched"),
         (command_line(), ["-i", "lo", "--filter", "tcp.port == 9618"], "as for tcpdump"),
+        (command_line(), ["-i", "lo", *(f"--port={n}" for n in range(2, 40, 2))], "a range"),
         (command_line(), ["-i", "lo", "--metrics", "9118"], "a free port"),
         (command_line(), ["-i", "lo", "--write", "x", "-o", "x.1"], "another name"),
     ],
