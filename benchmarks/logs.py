@@ -17,7 +17,7 @@ from condorcap.request import Request
 RECORDING = Path(__file__).parent.parent / "pcaps" / "healthy-clear"
 PERIOD_S = 60  # longer than the recording
 STAMP = "%m/%d/%y %H:%M:%S"
-_PORT = re.compile(r"(?<=:)[3-5]\d{4}(?=[>?])")
+_PORT = re.compile(r"(?<=:)([3-5]\d{4})(?=[>?])")
 
 
 def _port(port: int, copy: int) -> int:
@@ -46,9 +46,12 @@ def repeat_capture(host: str, copies: int, target: Path) -> None:
 def repeat_log(name: str, copies: int, target: Path) -> None:
     text = lzma.decompress((RECORDING / "logs" / f"{name}.xz").read_bytes()).decode()
     stamps = set(re.findall(r"(?m)^\d\d/\d\d/\d\d \S{8}", text))
+    pieces = _PORT.split(text)
+    ports = [int(port) for port in pieces[1::2]]
     with target.open("w") as out:
         for copy in range(copies):
-            moved = _PORT.sub(lambda found, copy=copy: str(_port(int(found[0]), copy)), text)
+            pieces[1::2] = [str(_port(port, copy)) for port in ports]
+            moved = "".join(pieces)
             for stamp in sorted(stamps, reverse=True):
                 later = datetime.strptime(stamp, STAMP).replace(tzinfo=UTC)
                 later += timedelta(seconds=copy * PERIOD_S)

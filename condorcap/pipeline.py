@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.flow import Flow
+from condorcap.analysis.jobs.file_streams import FileStreamTracker
 from condorcap.analysis.selection import Selection
 from condorcap.capture.files import Capture
 from condorcap.errors import CondorcapError
@@ -65,6 +66,7 @@ class Run:
             from condorcap.analysis import events
             from condorcap.report.messages import message_title
 
+            FileStreamTracker(self.analyzer)  # marks raw file streams as HTCondor's
             self.events = events.Events(self.analyzer, message_title)
 
     @property
@@ -117,6 +119,7 @@ class Run:
             if foreign or flow.condor:
                 heapq.heappush(held, (flow.id, flow))
 
+        FileStreamTracker(self.analyzer)  # marks raw file streams as HTCondor's
         self.analyzer.hooks.flow_closed.append(hold)
         for _ in self.steps():
             # Logs name a flow's ends only after the pass.

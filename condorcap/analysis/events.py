@@ -94,7 +94,14 @@ class Events:
 
     def _message(self, flow: Flow, message: Message) -> None:
         if isinstance(flow, TcpFlow) and flow.wait is not None:
-            self._unended[flow.id] = flow.wait
+            earlier, self._unended[flow.id] = self._unended.get(flow.id), flow.wait
+            if (
+                earlier
+                and earlier.end is None
+                and earlier.is_owed
+                and message.side != earlier.silent
+            ):
+                self._given_up(flow, earlier, message.time, "; then it went on without an answer")
         if not self.keep(message.time, flow):
             return
         title = self._title(message) or "message"
@@ -128,7 +135,9 @@ class Events:
 
     def _silence(self, flow: TcpFlow, wait: Wait, length: int, ending: str) -> None:
         after = " ".join(dict.fromkeys(filter(None, (wait.command, wait.after))))
-        reason = (f" after {after}" if after else "") + ", which may queue" * wait.queued
+        reason = (
+            f" after {after}" if after else ""
+        ) + " (which can take long by design)" * wait.queued
         self._waited(flow, wait.silent, wait.start, wait.start_frame, length, reason + ending)
 
     def _waited(
@@ -165,14 +174,17 @@ class Events:
             if length >= LONG_SILENCE and flow.start >= analyzer.since:
                 reason = f" or longer: {counted(tcp.syns, 'SYN')} drew no SYN-ACK"
                 self._waited(flow, 1, flow.start, flow.first_frame, length, reason)
-        elif wait and wait.end is None and wait.is_owed and tcp.sides[wait.silent].packets:
-            length = (tcp.ended_time or analyzer.now) - wait.start
-            if length >= LONG_SILENCE and wait.start <= analyzer.until:
-                ending = "; no whole message had come when the capture ended"
-                if tcp.ended_by is not None:
-                    closer = analyzer.hosts.name(flow.endpoint(tcp.ended_by)[0])
-                    ending = f"; then {closer} closed the connection"
-                self._silence(flow, wait, length, ending)
+        elif wait and wait.end is None and wait.is_owed:
+            ending = "; no whole message had come when the capture ended"
+            if tcp.ended_by is not None:
+                closer = analyzer.hosts.name(flow.endpoint(tcp.ended_by)[0])
+                ending = f"; then {closer} closed the connection"
+            self._given_up(flow, wait, tcp.ended_time or analyzer.now, ending)
+
+    def _given_up(self, flow: TcpFlow, wait: Wait, time: int, ending: str) -> None:
+        # A capture that never hears one end cannot call it silent.
+        if time - wait.start >= LONG_SILENCE and flow.tcp.sides[wait.silent].packets:
+            self._silence(flow, wait, time - wait.start, ending)
 
     def _dns(self, flow: Flow, packet: Packet, message: DnsMessage) -> None:
         if not self.keep(packet.time, flow):

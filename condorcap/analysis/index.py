@@ -12,11 +12,12 @@ from condorcap.analysis.flow import Endpoint, Flow, TcpFlow
 from dissectors.cedar import datagrams
 from dissectors.cedar.commands import SHARED_PORT_CONNECT
 from dissectors.cedar.message import Message
-from dissectors.packet import Packet
+from dissectors.packet import FIN, RST, SECOND, Packet
 
 # Landmarks, besides the names of commands and of security outcomes.
 DIALLED: Final = "dialled"
 UNANSWERED: Final = "unanswered"
+GAVE_UP: Final = "gave up"  # one end broke a long silence by closing
 _LANDMARK_MESSAGES: Final = ("begin_execution", "job_exit")
 
 RAW: Final = -1  # the body size of file contents, which have no header
@@ -32,7 +33,7 @@ class Track:
     """One flow. Side 0 dialled, or sent the first packet."""
 
     __slots__ = (
-        "client_pid", "client_side", "closed", "commands", "condor", "end", "ends", "established",
+        "client_pid", "client_side", "closed", "closings", "commands", "condor", "end", "ends", "established",
         "frame", "frames", "id", "opened", "origins", "packets", "routing_size", "start", "tcp",
     )  # fmt: skip
 
@@ -46,6 +47,7 @@ class Track:
         self.commands: tuple[str, ...] = ()
         self.client_side = 0
         self.client_pid: int | None = None
+        self.closings: list[tuple[int, int] | None] = [None, None]  # first FIN or RST: time, frame
         self.origins = (0, 0)  # the sequence numbers of offset 0
         self.routing_size = 0  # of the client's request to a shared port
         # Of each side: time, frame, flags, sequence, acknowledgement, length and window.
@@ -142,6 +144,8 @@ class Index:
             track.packets[side].extend(
                 (time, frame, packet.flags, packet.seq, packet.ack, size, packet.window)
             )
+            if packet.flags & (FIN | RST) and track.closings[side] is None:
+                track.closings[side] = time, frame
         elif _DNS_PORT not in (packet.source_port, packet.destination_port):
             fragment, last = NO_FRAGMENT, 1
             if datagrams.is_fragment(payload):
@@ -196,6 +200,21 @@ class Index:
         for host, time in ((second, tcp.sides[0].rtt_min), (first, tcp.sides[1].rtt_min)):
             if time is not None:
                 self.round_trips[host] = min(time, self.round_trips.get(host, time))
+        if (
+            tcp.ended_by is not None
+            and tcp.ended_time == tcp.longest_silence_start + tcp.longest_silence
+            and tcp.longest_silence >= SECOND
+        ):
+            mark = (
+                tcp.ended_time or 0,
+                tcp.ended_frame or 0,
+                flow.id,
+                tcp.ended_by,
+                0,
+                NO_FRAGMENT,
+                1,
+            )
+            self.landmarks.add(mark, (GAVE_UP, track.ends[tcp.ended_by][0]))
         names = [*flow.commands, *filter(None, [session.outcome])]
         if track.opened:
             names += [DIALLED] if track.established else [DIALLED, UNANSWERED]

@@ -132,9 +132,11 @@ class LogAnalysis:
                     time = latest = packet_time
                 writes = line.text.startswith("condor_w")
                 awaited = matcher.awaited(line, track)
-                wait = timeouts.Wait(track, side, writes, earliest, latest, awaited)
+                wait = timeouts.Wait(track, side, writes, earliest, time, latest, awaited)
                 verdict, explanation, witness = timeouts.explain(wait, self._index, self._hosts)
                 frame = witness or frame
+        elif kind == notes.TIMEOUT:
+            verdict, explanation, _ = timeouts.NO_CONNECTION
         text = redact_line(line.text)[:_LONGEST_NOTE]
         return Note(
             clock.log, line.number, time, text, kind, flow, frame, clock.host, peer, clock.daemon,

@@ -11,7 +11,7 @@ from condorcap.logs import lookup, patterns
 from condorcap.logs.addresses import LogAddress, find_addresses, first_address
 from condorcap.logs.line import LogLine
 from condorcap.logs.lookup import FOREVER, Place
-from condorcap.logs.streams import Stream, closing, first_packet
+from condorcap.logs.streams import Stream, first_packet
 from dissectors.packet import FIN, MILLISECOND, SECOND, SYN
 
 # Zones reach from -12 to +14 hours.
@@ -154,7 +154,7 @@ class Evidence:
         fits = []
         for track, side in lookup.connections(self._index, None, peer):
             if side == 1 and track.opened and self._may_be_own(track, side):
-                closed = closing(track, side)
+                closed = track.closings[side]
                 until = closed[0] if closed else self._index.end + AFTERMATH
                 fits.append(_fit(line, (track, side), track.start, until))
         for mark in lookup.datagrams(self._index, peer, None, 0, FOREVER):

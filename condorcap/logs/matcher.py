@@ -12,11 +12,11 @@ from condorcap.logs.anchors import AFTERMATH
 from condorcap.logs.clock import Clock
 from condorcap.logs.line import LogLine
 from condorcap.logs.lookup import Place
-from condorcap.logs.moments import Match, Moments
+from condorcap.logs.moments import Match, Moments, Process
 from condorcap.logs.owners import Owner, Owners, StarterJobs
 from condorcap.logs.patterns import KEY
 from condorcap.logs.sockets import Descriptors, Socket
-from condorcap.logs.streams import closing, first_packet
+from condorcap.logs.streams import first_packet
 from condorcap.logs.writer import Writer
 from dissectors.packet import MILLISECOND, SECOND, SYN
 
@@ -175,7 +175,7 @@ class Matcher:
         return self._at_close(line, (track, socket.side), self._writer.daemon != "shared_port")
 
     def _at_close(self, line: LogLine, place: Place, may_close: bool = True) -> Match:
-        closed = closing(*place) if may_close else None
+        closed = place[0].closings[place[1]] if may_close else None
         since, until = self._window(line)
         if closed is not None and since <= closed[0] <= until:
             return (*place, closed[1], closed[0])
@@ -226,14 +226,7 @@ class Matcher:
         if trouble in (notes.TIMEOUT, notes.CLOSED) and text.startswith("condor_"):
             return self._failed_transfer(line, socket, trouble == notes.TIMEOUT)
         if found := patterns.landmark_of(line):
-            request = self._last_request.get(line.pid)
-            recent = [request[:2]] if request else []
-            if line.pid in self._last_owned:
-                recent.append(self._last_owned[line.pid])
-            if socket.track is not None:
-                recent.append((socket.track, socket.side))
-            pid = line.pid or self._writer.pid
-            match = self._moments.landmark(line, *found, pid, recent, *self._window(line))
+            match = self._moments.landmark(line, *found, self._process(line), *self._window(line))
             if match is not None and (job := found[1].get("job")):
                 self._owners.jobs.setdefault(match[0].id, job)
             # These are logged by another process than the one on the connection, or may be.
@@ -246,16 +239,26 @@ class Matcher:
             return place and self._own(line, (*place, None, None))
         return self._by_address(line) if "<" in text else None
 
+    def _process(self, line: LogLine) -> Process:
+        request, socket = self._last_request.get(line.pid), self._last_used.get(line.pid, _NOWHERE)
+        used = (socket.track, socket.side) if socket.track else None
+        recent = [request and request[:2], self._last_owned.get(line.pid), used]
+        job = line.job or self.starters.jobs.get(line.pid)
+        one_of_many = job is not None or self._writer.daemon in ("starter", "shadow")
+        return Process(line.pid or self._writer.pid, job, one_of_many, [*filter(None, recent)])
+
     def _failed_transfer(self, line: LogLine, socket: Socket, timed_out: bool) -> Match | None:
         named = find_addresses(line.text)
         place = (socket.track, socket.side) if socket.track is not None else None
         if named and (socket.peer is None or socket.peer not in named):
             place = self._by_peer(line, named[-1], True)
+        elif timed_out and line.pid not in self._last_used:  # the log does not show its reads
+            place = self._moments.gave_up(*self._window(line))
         if place is None:
             return None
         if timed_out:
             return self._own(line, self._at_close(line, place))
-        closed = closing(place[0], 1 - place[1])
+        closed = place[0].closings[1 - place[1]]
         return self._own(line, (*place, closed[1] if closed else None, None))
 
     def _by_address(self, line: LogLine) -> Match | None:
@@ -294,6 +297,7 @@ class Matcher:
             (track, side)
             for track, side in places
             if (not track.closed or since <= track.end)
+            and track.id not in self._moments.connected
             and (pid is None or track.client_pid in (None, pid) or side != track.client_side)
         ]
         return live[0] if len(live) == 1 else None

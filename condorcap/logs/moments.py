@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Final, NamedTuple
 
-from condorcap.analysis.index import NO_FRAGMENT, Index, Mark, Track
+from condorcap.analysis.index import GAVE_UP, NO_FRAGMENT, Index, Mark, Track
 from condorcap.logs import lookup, patterns
 from condorcap.logs.addresses import LogAddress, find_addresses, first_address
 from condorcap.logs.line import LogLine
@@ -20,6 +20,15 @@ _HANDSHAKE: Final = 120 * SECOND
 _SHADOW_START: Final = 60 * SECOND
 _RETRY_PAUSE: Final = 70 * SECOND  # the longest between two SYNs
 _FOLLOW_UP: Final = 2 * SECOND
+
+
+class Process(NamedTuple):
+    """What is known of a line's writer."""
+
+    pid: int | None
+    job: str | None
+    one_of_many: bool  # others of its kind do the same at the same time
+    recent: list[Place]  # what it was last seen to use
 
 
 class Moments:
@@ -95,6 +104,15 @@ class Moments:
             not self._hosts or ends[1 - mark.side][0] in self._hosts
         )
 
+    def gave_up(self, since: int, until: int) -> Place | None:
+        """The one connection that the host closed just then, after a silence."""
+        marks = [
+            mark
+            for host in self._hosts
+            for mark in self._index.landmarks.between((GAVE_UP, host), since, until, 2)
+        ]
+        return (self._index.tracks[marks[0].flow], marks[0].side) if len(marks) == 1 else None
+
     def failed_connect(self, line: LogLine, since: int, until: int) -> Match | None:
         peer = first_address(line.text)
         reports = line.text.startswith(("attempt", "Can't"))
@@ -132,12 +150,11 @@ class Moments:
         line: LogLine,
         landmark: patterns.Landmark,
         said: dict[str, str],
-        pid: int | None,
-        recent: list[Place],
+        process: Process,
         since: int,
         until: int,
     ) -> Match | None:
-        """`recent` is what the process was last seen to use, which settles a choice."""
+        pid, job, one_of_many, recent = process
         address = said.get("address") or ""
         peer = first_address(address)
         if peer and not self.is_peer(peer.host) and "CCBID=" not in address:
@@ -164,17 +181,17 @@ class Moments:
             and (when != patterns.BEFORE or track.id not in self.connected)
             and (landmark.pattern, mark.frame) not in self._taken
             and (pid is None or side != track.client_side or track.client_pid in (None, pid))
-            and (line.job is None or self._owners.jobs.get(track.id, line.job) == line.job)
+            and (job is None or self._owners.jobs.get(track.id, job) == job)
         ]
         if when != patterns.BEFORE:
             found = [each for each in found if each[1:] in recent] or found
         found = [each for each in found if pid and each[1].client_pid == pid and
                  each[2] == each[1].client_side] or found  # fmt: skip
-        found = [each for each in found if each[1].id in self._owners.jobs and line.job] or found
+        found = [each for each in found if each[1].id in self._owners.jobs and job] or found
         if when == patterns.AFTER:
             found = [each for each in found if each[0].time >= since - SECOND] or found
         # One process logs in the order in which it acts. Several jobs' processes do not.
-        ordered = line.job is None and "pid" not in said and when != patterns.DURING
+        ordered = not one_of_many and "pid" not in said and when != patterns.DURING
         if not found or (len(found) > 1 and not ordered):
             return None
         mark, track, side = found[0]

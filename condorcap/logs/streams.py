@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from condorcap.analysis.index import FRAME_FIELDS, PACKET_FIELDS, Track
-from dissectors.packet import ACK, FIN, RST, SYN
+from dissectors.packet import ACK, RST, SYN
 from dissectors.tcp.header import distance
 
 
@@ -42,10 +42,6 @@ def first_packet(track: Track, side: int, flags: int, with_data: bool) -> tuple[
         if values[at + 2] & flags or (with_data and values[at + 5]):
             return values[at], values[at + 1]
     return None
-
-
-def closing(track: Track, side: int) -> tuple[int, int] | None:
-    return first_packet(track, side, FIN | RST, False)
 
 
 class Stream:

@@ -16,8 +16,8 @@ from condorcap.logs.scope import Scope
 
 _REORDERED: Final = 512
 _ALARMING: Final = re.compile(
-    r"ERROR|WARNING|EXCEPT|[Ff]ailed to (?!find session|read padding|read end)|Can't |Could not "
-    r"|Lost connection|STARTING UP"
+    r"(?:ERROR|Error|WARNING|Failed|Can't|Could not|Lost connection)\b"
+    r"|\*\* condor_(?!shadow|starter)\w+ .* STARTING UP"
 )
 _LIFE_EVENTS: Final = frozenset(range(40)) - {6}
 
@@ -68,6 +68,6 @@ def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool)
             if blocked and not line.text.endswith("non_blocking=1)"):
                 entry.explanation = f"the bytes came {duration(packet_time - time)} later"
         entry.routine = not (
-            note or entry.explanation or line.event in _LIFE_EVENTS or _ALARMING.search(line.text)
+            note or entry.explanation or line.event in _LIFE_EVENTS or _ALARMING.match(line.text)
         )
         yield entry

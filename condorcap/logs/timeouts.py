@@ -30,6 +30,7 @@ class Wait(NamedTuple):
     side: int  # that gave up
     writes: bool
     earliest: int  # when it did
+    time: int
     latest: int
     awaited: tuple[int, int] | None  # the offset and size of the read, if the log shows them
 
@@ -55,6 +56,9 @@ def explain(wait: Wait, index: Index, hosts: Hosts) -> Explanation:
 
 def _unknown(reason: str) -> Explanation:
     return Explanation(CANNOT_TELL, f"cannot tell from here: {reason}", None)
+
+
+NO_CONNECTION: Final = _unknown("no connection in this capture can be tied to the line")
 
 
 def _acknowledged(receiver: list[Segment], time: int) -> int | None:
@@ -107,7 +111,7 @@ def _unread(wait: Wait, own: list[Segment], peer: list[Segment], us: str) -> Exp
         return None
     text = (
         f"the bytes arrived and were not read: {us} had acknowledged {counted(held, 'byte')},"
-        f" the first {duration(max(wait.earliest - carriers[0].time, 0))} or more before"
+        f" the first {duration(max(wait.time - carriers[0].time, 0))} before"
     )
     return Explanation(UNREAD, text, carriers[0].frame)
 
@@ -134,6 +138,6 @@ def _silence(wait: Wait, index: Index, peer: list[Segment], us: str, them: str) 
             f"nothing from {them} passed this point, but it may have been lost earlier;"
             f" capture on {them}"
         )
-    quiet = f"in the {duration(wait.earliest - data[-1].time)} before" if data else "at all"
+    quiet = f"in the {duration(wait.time - data[-1].time)} before" if data else "at all"
     text = f"the bytes were never sent: {them} sent nothing {quiet}, and nothing was lost"
     return Explanation(NEVER_SENT, text, witness.frame if witness else None)

@@ -20,12 +20,14 @@ TIMELINE_COLUMNS: Columns = {
     "duration_s": "float", "explanation": "str",
 }  # fmt: skip
 
-_HEADING = f"{'time (UTC)':<12} {'frame':>6} flow  {'where':<18} what"
+_WHERE = 21
+_HEADING = f"{'time (UTC)':<12} {'frame':>6} flow  {'where':<{_WHERE}} what"
 _INDENT = len(_HEADING) - len("what")
 _NOUNS = {
     MESSAGE: "message", LOG: "log line", TCP: "TCP event", DNS: "DNS packet", ICMP: "ICMP error",
 }  # fmt: skip
 _PARAMETERS = re.compile(r"\?[^<>\s]*>")
+_COMPRESSED = re.compile(r"\.(gz|xz|bz2|zst)$")
 _MOST_LINES = 4
 # An event that comes again within this time of its last showing is folded.
 _REPEAT = 30 * SECOND
@@ -56,6 +58,7 @@ def timeline_text(
     folded: Counter[str] = Counter()
     shown: dict[tuple[object, ...], int] = {}
     heading = [_HEADING]
+    latest = 0
     for entry in entries:
         yield from heading
         heading = []
@@ -64,7 +67,9 @@ def timeline_text(
         elif not unfolded and _repeats(entry, shown):
             folded["repeat"] += 1
         else:
-            yield from _fold(folded)
+            if entry.time - latest >= SECOND:  # a burst of events stays in one piece
+                yield from _fold(folded)
+            latest = entry.time
             yield from _lines(entry, info, hosts)
     yield from _fold(folded)
     if heading:
@@ -88,7 +93,7 @@ def _repeats(entry: Entry, shown: dict[tuple[object, ...], int]) -> bool:
 def _fold(folded: Counter[str]) -> Iterator[str]:
     if folded:
         parts = ", ".join(counted(count, noun) for noun, count in folded.most_common())
-        yield from paragraph(f"... {parts}", _INDENT - 19)
+        yield from paragraph(f"... {parts}", _INDENT - _WHERE - 1)
         folded.clear()
 
 
@@ -96,15 +101,14 @@ def _lines(entry: Entry, info: CaptureInfo, hosts: Hosts) -> Iterator[str]:
     text, *more = _PARAMETERS.sub(">", entry.text).split("\n")
     sender, receiver = (end and hosts.name(end[0]) for end in (entry.sender, entry.receiver))
     if entry.kind == LOG:
-        name = PurePath(entry.source).name
-        where = f"{sender} {name}" if sender and len(f"{sender} {name}") <= 18 else name
+        name = _COMPRESSED.sub("", PurePath(entry.source).name).replace("Log.slot", ".")
+        where = f"{sender} {name}" if sender else name
         text = f"({entry.job}) {text}" if entry.job else text
     else:
         where = "-- silence --" if entry.kind == SILENCE else f"{sender} > {receiver}"
     frame = "" if entry.frame is None else shorten(frame_mark(entry.frame, info), 20)
-    start = plain(
-        f"{clock(entry.time, 3)} {frame:>6} {entry.flow or '':>4}  {shorten(plain(where), 18):<18} "
-    )
+    where = shorten(plain(where), _WHERE).ljust(_WHERE)
+    start = plain(f"{clock(entry.time, 3)} {frame:>6} {entry.flow or '':>4}  {where} ")
     indent = max(len(start), _INDENT)
     lines = paragraph(text + " ..." * bool(more), indent) or [""]
     if len(lines) > _MOST_LINES:
@@ -112,4 +116,4 @@ def _lines(entry: Entry, info: CaptureInfo, hosts: Hosts) -> Iterator[str]:
     yield (start + lines[0][indent:]).rstrip()
     yield from lines[1:]
     if entry.explanation:
-        yield from paragraph(f"=> {entry.explanation}", _INDENT - 19, 3)
+        yield from paragraph(f"=> {entry.explanation}", _INDENT - _WHERE - 1, 3)
