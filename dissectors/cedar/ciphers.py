@@ -13,7 +13,10 @@ IV_SIZE: Final = 16
 TAG_SIZE: Final = 16
 _AES_KEY: Final = 32
 _KNOWN_BYTES: Final = 5
-_COUNTERS_AFTER_HOLE: Final = 4096
+_SMALLEST_FRAME: Final = 5 + 1 + TAG_SIZE
+_MOST_TRIALS: Final = 4096  # of keys and counters, for one frame
+_MOST_TRIAL_BYTES: Final = 64 * 1024 * 1024
+_CHANCES: Final = 8  # frames in a row that may fail before a direction is given up
 _REMEMBERED_SESSIONS: Final = 100_000
 
 
@@ -94,62 +97,73 @@ def _unseal(key: bytes, iv: bytes, counter: int, sealed: bytes, signed: bytes) -
         return None
 
 
+class _GcmDirection:
+    def __init__(self) -> None:
+        self.clear = hashlib.sha256()
+        self.sent_clear = False
+        self.iv: bytes | None = None  # empty if the frame that carried it was missed
+        self.counter = 0
+        self.missed = 0  # at most this many frames since the last that was opened
+        self.failures = 0
+
+    def digest(self) -> bytes:
+        return self.clear.digest() if self.sent_clear else bytes(32)
+
+
 class GcmConnection:
     """AES-GCM in both directions. Each one's first frame signs the clear frames before it."""
 
     def __init__(self, keyring: Keyring) -> None:
         self._keyring = keyring
-        self._clear = [b"", b""]
         self._key = b""
-        self._ivs: list[bytes | None] = [None, None]
-        self._counters = [0, 0]
-        self._lost_count = [False, False]
+        self._sides = (_GcmDirection(), _GcmDirection())
 
     def saw_clear(self, side: int, payload: bytes, sizes: list[int]) -> None:
-        self._clear[side] += b"".join(head + body for head, body in split_frames(payload, sizes))
+        direction = self._sides[side]
+        for header, body in split_frames(payload, sizes):
+            direction.clear.update(header + body)
+            direction.sent_clear = True
 
-    def saw_hole(self, side: int) -> None:
-        self._lost_count[side] = True
+    def saw_hole(self, side: int, start: bytes, size: int) -> None:
+        """A damaged message of that size on the wire, of which `start` came before the hole."""
+        direction = self._sides[side]
+        if direction.iv is None and len(start) >= IV_SIZE:
+            direction.iv = start[:IV_SIZE]
+        direction.missed += size // _SMALLEST_FRAME + 1
 
     def open(
         self, side: int, payload: bytes, sizes: list[int], session_id: str | None
     ) -> bytes | None:
         """The message's plain text, if every frame's tag verifies."""
-        parts = []
-        for header, body in split_frames(payload, sizes):
-            iv = self._ivs[side]
-            if iv is None:
-                parts.append(self._open_first(side, header, body, session_id))
-            else:
-                parts.append(self._open_next(side, iv, header, body) if iv else None)
+        parts = [
+            self._open_frame(side, header, body, session_id)
+            for header, body in split_frames(payload, sizes)
+        ]
         return None if None in parts else b"".join(part or b"" for part in parts)
 
-    def _open_first(
-        self, side: int, header: bytes, body: bytes, session_id: str | None
+    def _open_frame(
+        self, side: int, signed: bytes, body: bytes, session_id: str | None
     ) -> bytes | None:
-        self._ivs[side] = b""
-        if len(body) < IV_SIZE + TAG_SIZE:
+        direction = self._sides[side]
+        if direction.iv is None:
+            direction.iv = body[:IV_SIZE] if len(body) >= IV_SIZE + TAG_SIZE else b""
+            direction.missed, body = 0, body[IV_SIZE:]
+            signed = direction.digest() + self._sides[1 - side].digest() + signed
+        first = direction.counter
+        direction.counter += 1
+        # A hole in the handshake spoils the first frame alone, so a few more are worth trying.
+        if not direction.iv or direction.failures >= _CHANCES:
             return None
-        sent, received = (
-            hashlib.sha256(clear).digest() if clear else bytes(32)
-            for clear in (self._clear[side], self._clear[1 - side])
-        )
-        for key in [self._key] if self._key else self._keyring.aes_keys(session_id):
-            plain = _unseal(key, body[:IV_SIZE], 0, body[IV_SIZE:], sent + received + header)
-            if plain is not None:
-                self._key, self._ivs[side], self._counters[side] = key, body[:IV_SIZE], 1
-                self._keyring.remember(session_id, key)
-                return plain
-        return None
-
-    def _open_next(self, side: int, iv: bytes, header: bytes, body: bytes) -> bytes | None:
-        first = self._counters[side]
-        tries = _COUNTERS_AFTER_HOLE if self._lost_count[side] else 1
-        self._lost_count[side] = False
-        self._counters[side] += 1
-        for counter in range(first, first + tries):
-            plain = _unseal(self._key, iv, counter, body, header)
-            if plain is not None:
-                self._counters[side] = counter + 1
-                return plain
+        keys = [self._key] if self._key else self._keyring.aes_keys(session_id)
+        trials = min(_MOST_TRIALS, _MOST_TRIAL_BYTES // (len(body) + 1)) // max(len(keys), 1)
+        for counter in range(first, first + 1 + min(direction.missed, trials)):
+            for key in keys:
+                plain = _unseal(key, direction.iv, counter, body, signed)
+                if plain is not None:
+                    if not self._key:
+                        self._key = key
+                        self._keyring.remember(session_id, key)
+                    direction.counter, direction.missed, direction.failures = counter + 1, 0, 0
+                    return plain
+        direction.failures += 1
         return None

@@ -6,7 +6,7 @@ from typing import Final
 
 from dissectors import limits
 from dissectors.cedar import session as outcomes
-from dissectors.cedar.ciphers import IV_SIZE, TAG_SIZE, GcmConnection
+from dissectors.cedar.ciphers import IV_SIZE, TAG_SIZE, CfbKey, GcmConnection
 from dissectors.cedar.commands import CCB_REVERSE_CONNECT, SHARED_PORT_CONNECT
 from dissectors.cedar.context import Context
 from dissectors.cedar.framing import Framer
@@ -27,8 +27,8 @@ class CedarConnection:
 
     __slots__ = (
         "_bytes", "_context", "_expected", "_framers", "_from_start", "_gcm", "_handshake",
-        "_sent_iv", "_whole_messages", "client_side", "conversation", "foreign", "messages",
-        "recognised", "session",
+        "_holes", "_key", "_sent_iv", "_whole_messages", "client_side", "conversation", "foreign",
+        "messages", "recognised", "session",
     )  # fmt: skip
 
     def __init__(
@@ -40,8 +40,10 @@ class CedarConnection:
         self._expected = expected
         self._framers = (Framer(0, context, from_start), Framer(1, context, from_start))
         self._gcm = None if context.keyring is None else GcmConnection(context.keyring)
+        self._key: CfbKey | None = None
         self._bytes = 0
         self._whole_messages = 0
+        self._holes = 0  # a bit for each side
         self._sent_iv = 0  # a bit for each side
         self.session = Session()
         self._handshake = Handshake(self.session)
@@ -66,6 +68,8 @@ class CedarConnection:
         peer = self._framer(1 - side)
         if peer.searching:
             self._settle(peer)
+            peer.end_turn()
+            self._drain(peer)
         framer = self._framer(side)
         framer.push(payload, time, frame)
         self._drain(framer)
@@ -81,6 +85,8 @@ class CedarConnection:
         framer.gap(size)
         self._drain(framer)
         if framer.searching:
+            self._handshake.holed = not self._handshake.done
+            self._holes |= 1 << side
             self.conversation.lose_place(side == self.client_side)
 
     def settle(self) -> None:
@@ -205,6 +211,9 @@ class CedarConnection:
         if session.command is None:
             return
         self.conversation = registry.start(session.command, session)
+        for side in (0, 1):
+            if self._handshake.holed and self._holes >> side & 1:
+                self.conversation.lose_place(side == self.client_side)
         refused = session.outcome in outcomes.REFUSALS
         if message.handshake and self.conversation.client_speaks_first and not refused:
             message.turn = SENDER if message.from_client else PEER
@@ -236,8 +245,11 @@ class CedarConnection:
             return None
         if session.cipher != "AES":
             key = keyring.cfb_key(message.payload)
+            self._key = key or self._key
+            if key is None and message.size == INTEGER_SIZE:
+                key = self._key  # a large file's size is the one number too big to name its key
             return None if key is None else key.decrypt(message.payload)
         if message.damaged:
-            gcm.saw_hole(message.side)
+            gcm.saw_hole(message.side, message.payload, message.wire_size)
             return None
         return gcm.open(message.side, message.payload, message.frame_sizes, session.id)

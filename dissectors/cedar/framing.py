@@ -127,6 +127,15 @@ class Framer:
             else:
                 self._context.stream_bytes += search.held
 
+    def end_turn(self) -> None:
+        """The peer has spoken, so a message that was never found is over and another comes next."""
+        message = self._message
+        if self._search is not None and message is not None:
+            self._abandon_search()
+            if message.damaged:
+                self._complete(message)
+            self._start_search(True)
+
     def finish(self) -> None:
         self._abandon_search()
         self._search = None

@@ -22,6 +22,8 @@ METHODS: Final = {
     128: "ANONYMOUS", 256: "SSL", 512: "PASSWORD", 1024: "MUNGE", 2048: "TOKEN", 4096: "SCITOKENS",
 }  # fmt: skip
 _ANONYMOUS: Final = 128
+_FIRST_QUEUE_CALL: Final = 10001
+_LAST_QUEUE_CALL: Final = 10099
 _USES_TLS: Final = 256 | 4096
 
 _RETURN_CODES: Final = {
@@ -60,12 +62,15 @@ def is_policy(message: Message) -> bool:
 class Handshake:
     """Authentication methods are not modelled: their end shows in the messages that follow."""
 
-    __slots__ = ("_client_spoke", "_method", "_offer", "_state", "done", "may_sign", "session")
+    __slots__ = (
+        "_client_spoke", "_method", "_offer", "_state", "done", "holed", "may_sign", "session",
+    )  # fmt: skip
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.done = False
         self.may_sign = False  # frames may carry a MAC once the keys are agreed
+        self.holed = False  # whole messages may be missing, the verdict among them
         self._state = _OPENING
         self._offer = 0
         self._method = 0
@@ -77,13 +82,16 @@ class Handshake:
 
     def in_clear(self, message: Message) -> bool:
         """Whether the message comes before any point at which encryption could start."""
-        return self._state == _OPENING or (self._state <= _POLICY and not message.from_client)
+        early = self._state <= _POLICY and not (message.from_client or self.holed)
+        return early or self._state == _OPENING
 
     def take(self, message: Message) -> bool:
         """Describes the message if it belongs to the handshake; if not, the handshake is over."""
         state = self._state
         if state == _OPENING and message.from_client:
             taken = self._opening(message)
+        elif self.holed and state != _OPENING and not self._is_unmistakable(message):
+            taken = self._after_hole(message)
         elif message.from_client:
             taken = self._from_client(message)
         elif state == _POLICY or (state == _OPENING and is_policy(message)):
@@ -97,6 +105,30 @@ class Handshake:
         message.handshake = taken
         self.done = not taken or self._state == _DONE
         return taken
+
+    def _is_unmistakable(self, message: Message) -> bool:
+        return is_policy(message) or (message.encrypted and self._state != _RESUME_REPLY)
+
+    def _after_hole(self, message: Message) -> bool:
+        """Only the verdict, or the first sign of the command itself, restores the place."""
+        payload = message.payload
+        if not message.from_client and (b"ReturnCode = " in payload or b"ValidCommands" in payload):
+            self.holed = False
+            return self._verdict(message)
+        number = small_integer(payload, 0)
+        begun = (
+            message.decrypted
+            or message.encrypted
+            or holds_attributes(payload)
+            or payload.startswith(b"<")
+            or (
+                number is not None
+                and (number < -1 or _FIRST_QUEUE_CALL <= number <= _LAST_QUEUE_CALL)
+            )
+            or (self._state == _RESUME_REPLY and len(payload) > 0)
+        )
+        message.unplaced = not begun
+        return not begun
 
     def _opening(self, message: Message) -> bool:
         session = self.session
@@ -189,7 +221,9 @@ class Handshake:
 
     def _verdict(self, message: Message) -> bool:
         session = self.session
-        resumed = self._state == _RESUME_REPLY or self._state == _POLICY
+        resumed = (
+            self._state in (_RESUME_REPLY, _POLICY) and b"ValidCommands" not in message.payload
+        )
         self._state = _DONE
         message.describe("session resumed" if resumed else "security verdict", _AD)
         ad = message.ad("ad") or _NO_AD

@@ -14,6 +14,7 @@ REGISTER: Final = NUMBERS["CCB_REGISTER"]
 REQUEST: Final = NUMBERS["CCB_REQUEST"]
 
 _AD: Final = layout("ad:ad")
+_REGISTERING: Final = b"Command = 67\0"
 _FORWARDED: Final = b"Command = 68\0"
 _HEARTBEAT: Final = b"Command = 441\0"
 _REQUEST_ID: Final = b'RequestID = "'
@@ -32,6 +33,10 @@ class Registration(Conversation):
     def take(self, message: Message) -> None:
         if is_hole(message):
             return
+        if _REQUEST_ID in message.payload:
+            self._asked = self._answered = True
+        elif _REGISTERING in message.payload:
+            self._asked, self._answered = not message.from_client, False
         if message.from_client and not self._asked:
             self._asked = True
             message.describe("registration", _AD, PEER)

@@ -16,6 +16,8 @@ _WITH_ACK: Final = NUMBERS["UPDATE_STARTD_AD_WITH_ACK"]
 _UPDATE: Final = layout("ad:ad private_ad:ad?")
 _QUERY: Final = layout("query:ad")
 _ACKNOWLEDGEMENT: Final = layout("ok:int")
+_ALSO_RESULTS: Final = (0, 1, 2)
+_END_OF_ANSWER: Final = bytes(2 + INTEGER_SIZE)
 
 COMMANDS: Final = UPDATES | INVALIDATIONS | QUERIES
 
@@ -73,3 +75,15 @@ class Collector(Conversation):
             message.unplaced = message.inferred and not message.encrypted
         self._first = self._first and not message.from_client
         self._client_spoke_last = message.from_client
+
+
+def identify(message: Message, session: Session) -> Conversation | None:
+    """A small number and an ad open many other messages too, such as an answer to a query."""
+    command = leading_command(message)
+    if command is None or message.payload.endswith(_END_OF_ANSWER):
+        return None
+    parts = [message.payload, *(message.pieces or [])]
+    if command in _ALSO_RESULTS and not any(b"UpdateSequenceNumber" in part for part in parts):
+        return None
+    message.from_client = True
+    return Collector(command, session, True)

@@ -134,6 +134,8 @@ class Exchange(Conversation):
 
     def take(self, message: Message) -> None:
         """A missing message costs only itself: each side's steps are counted on their own."""
+        if is_hole(message):
+            return
         steps, index = self._steps, self._next
         while index < len(steps) and steps[index].from_client != message.from_client:
             index += 1
@@ -143,8 +145,6 @@ class Exchange(Conversation):
                 return
         else:
             self._next = index if steps[index].repeats else index + 1
-        if is_hole(message):
-            return
         step = steps[index]
         message.describe(step.name, step.decoder)
         message.answers = self._client_spoke_last and not message.from_client
@@ -154,6 +154,9 @@ class Exchange(Conversation):
             message.queued = following.slow
             if following.certain:
                 message.turn = SENDER if following.from_client == step.from_client else PEER
+
+    def lose_place(self, from_client: bool) -> None:
+        self._client_spoke_last = self._client_spoke_last and from_client
 
 
 def after_claim_id(message: Message, start: int = 0) -> Reader | None:

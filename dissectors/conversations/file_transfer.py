@@ -97,7 +97,7 @@ class FileTransfer(Conversation):
     def lose_place(self, from_client: bool) -> None:
         if from_client == self._client_sends or self._state == _KEY:
             self._lose()
-        self._asks = self._asks and None
+        self._asks, self._previous_size = self._asks and None, 0
 
     def _lose(self) -> None:
         self._state, self._asks, self._plug_ins = _LOST, self._asks and None, True
@@ -126,7 +126,11 @@ class FileTransfer(Conversation):
         return False
 
     def _header(self, message: Message) -> bool:
-        if not message.encrypted and lone_integer(message) is None and not ad_follows(message):
+        if (
+            not message.encrypted
+            and lone_integer(message) not in (0, 1)
+            and not ad_follows(message)
+        ):
             return False
         message.describe("transfer header", _HEADER_FIELDS)
         message.answers = not message.from_client and self._state == _HEADER

@@ -54,7 +54,7 @@ class Negotiation(Conversation):
 
     def _from_negotiator(self, message: Message) -> None:
         first, self._opened, self._wanted = not self._opened, True, 0
-        if first:
+        if first and not (message.inferred and leading_integer(message)):
             _open(message)
         elif message.encrypted:
             if message.plain_size == 2 * INTEGER_SIZE:  # no other message has that size

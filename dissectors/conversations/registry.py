@@ -49,14 +49,10 @@ def describe_datagram(message: Message, command: int, session: Session) -> None:
 def identify(message: Message, so_far: Conversation) -> Conversation | None:
     """The conversation that a readable message must belong to. Corrects `message.from_client`."""
     session = so_far.session
-    if (channel := starter_updates.identify(message, session)) is not None:
-        return channel  # first, because these look like collector updates
-    command = collector.leading_command(message)
-    if command is not None:
-        message.from_client = True
-        return collector.Collector(command, session, True)
     return (
-        negotiation.identify(message, session)
+        collector.identify(message, session)
+        or starter_updates.identify(message, session)
+        or negotiation.identify(message, session)
         or syscalls.identify(message, session)
         or exchanges.identify(message, session)
         or job_queue.identify(message, session)

@@ -101,17 +101,21 @@ class Syscalls(Conversation):
         self._answered = opened
 
     def take(self, message: Message) -> None:
-        if message.from_client and not self._asked:
+        if is_hole(message):
+            return
+        number = small_integer(message.payload, message.body)
+        if message.from_client and not self._asked and self._is_request(message, number):
             self._asked = True
             self._request(message)
         elif message.from_client:
             self._calls.reply(message)
-        elif not self._answered:
+        elif not self._answered and (self.command == CA_CMD or number in (None, 0, 1, 2)):
             self._answered = True
             self._verdict(message)
-        elif small_integer(message.payload, 0) == _STANDARD_UNIVERSE and message.size > 32:
+        elif number == _STANDARD_UNIVERSE and message.size > 32:
             message.describe("standard universe ports", _PORTS)
         else:
+            self._answered = True
             self._calls.call(message)
 
     def lose_place(self, from_client: bool) -> None:
@@ -119,9 +123,11 @@ class Syscalls(Conversation):
             self._answered = True
             self._calls.forget()
 
+    def _is_request(self, message: Message, number: int | None) -> bool:
+        """A reply opens with its result, which under encryption only its place can show."""
+        return not self._answered or (number is None and not message.encrypted)
+
     def _request(self, message: Message) -> None:
-        if is_hole(message):
-            return
         turn = NOBODY if self._answered else PEER
         if self.command == CA_CMD:
             message.describe("request", _REQUEST, turn)
@@ -129,8 +135,6 @@ class Syscalls(Conversation):
             message.describe("activation", _ACTIVATION, turn)
 
     def _verdict(self, message: Message) -> None:
-        if is_hole(message):
-            return
         message.answers = self._asked
         if self.command == CA_CMD:
             message.describe("reply", _REPLY)

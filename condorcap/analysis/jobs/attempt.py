@@ -95,6 +95,15 @@ class Attempt:
         self.outcome, self.failed_in = "failed", self.failed_in or phase
         self.explain(reason)
 
+    def absorb(self, other: Attempt) -> None:
+        """Takes in what a file transfer showed before it was known to be this attempt's."""
+        self.claim = self.claim or other.claim
+        self.submit, self.execute = other.submit or self.submit, other.execute or self.execute
+        self.begun, self.ended = other.begun | self.begun, other.ended | self.ended
+        self.transfers = other.transfers | self.transfers
+        if other.failed_in and other.reason:
+            self.fail(other.failed_in, other.reason)
+
     def _bytes(self, phase: str) -> int | None:
         transfer = self.transfers.get(phase)
         return transfer.bytes if transfer and transfer.counted else None

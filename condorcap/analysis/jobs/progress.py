@@ -40,7 +40,7 @@ class Progress:
         self.keys: list[object] = []  # under which the tracker has filed it
         self.open_flows = 0
         self.accepted = False  # the claim
-        self.asked_again = False  # for the claim, with no reply to this request
+        self.asked_again = False  # for the same claim, so this request came to nothing
         self.syscalls: Connection | None = None
         self.cut_off = False  # the capture ended, with that connection still open
         self._unheard = False  # some of its calls could not be read
@@ -152,8 +152,8 @@ class Progress:
         if message.name == "transfer acknowledgement":
             attempt.ended[phase] = message.last_time
             small = max(message.plain_size, self._previous_size) < _SMALLER_THAN_ANY_FAILURE
-            if transfer.succeeded is None and (result == 0 or (message.encrypted and small)):
-                transfer.succeeded = True
+            if transfer.succeeded is not False:
+                transfer.succeeded = result == 0 or (message.encrypted and small) or None
 
     def streamed(self, stream: FileStream) -> None:
         attempt = self.attempt
@@ -211,7 +211,7 @@ class Progress:
         if attempt.outcome == "unknown" and self.syscalls is not None:
             self._conclude_without_exit(self.syscalls)
         elif self.asked_again and self.syscalls is None:
-            attempt.fail("claim", "no reply came, and the schedd asked again")
+            attempt.fail("claim", "the claim was not granted, and the schedd asked again")
         if attempt.outcome == "failed" and attempt.activation_flow is None:
             attempt.job = attempt.job or attempt.matched_job
         return attempt

@@ -89,6 +89,22 @@ class Register:
         if not progress.open_flows:
             self._rest(progress, now)
 
+    def merge(self, kept: Progress, other: Progress) -> None:
+        """They have turned out to be one attempt. `kept` has an open flow."""
+        self._resting.pop(other, None)
+        kept.attempt.absorb(other.attempt)
+        for connection in other.attempt.connections:
+            self._owners.pop(connection.flow, None)
+            self.add(kept, connection)
+            if connection.flow in self._open:
+                self._open[connection.flow] = kept, connection
+        kept.open_flows += other.open_flows
+        for key in other.keys:
+            if self._latest.get(key) is other:
+                del self._latest[key]
+                if self._remember(kept, key):
+                    self._latest[key] = kept
+
     def expire(self, now: int | None) -> None:
         """Concludes the attempts that have been quiet for long enough; with no time, all."""
         if now is None:

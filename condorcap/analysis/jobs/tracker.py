@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.flow import Flow, TcpFlow
+from condorcap.analysis.jobs import dials
 from condorcap.analysis.jobs.attempt import Attempt
-from condorcap.analysis.jobs.ccb import CcbLink, CcbTracker
+from condorcap.analysis.jobs.ccb import CcbTracker
 from condorcap.analysis.jobs.connection import (
-    Connection,
     advertised_host,
     claim_address,
     daemon_key,
@@ -21,14 +22,13 @@ from condorcap.analysis.jobs.register import Register
 from dissectors.cedar.message import Message
 from dissectors.cedar.secrets import Secret, public_claim_id
 from dissectors.cedar.sinful import parse_sinful
-from dissectors.packet import SECOND, endpoint
 
 _PHASES: Final = {"REQUEST_CLAIM": "claim", "ACTIVATE_CLAIM": "activate", **TRANSFER_PHASES}
 _SHADOW_ERRANDS: Final = ("QMGMT_WRITE_CMD", "RECYCLE_SHADOW", "TRANSFER_QUEUE_REQUEST")
 _COMMANDS: Final = frozenset({"ALIVE", "CA_CMD", *_PHASES, *RELEASES, *_SHADOW_ERRANDS})
 _MATCHES: Final = ("PERMISSION_AND_AD", "PERMISSION")
 _NAMING_A_CLAIM: Final = (*_MATCHES, "claim request", "activation", "claim", "request")
-_CLAIMED_WITHIN: Final = 60 * SECOND
+_NAMING_THE_STARTER: Final = ("register_starter_info", "register_job_info", "job_exit")
 _LONGEST_CLAIM_ID: Final = 4096
 
 
@@ -38,7 +38,7 @@ class JobTracker:
     def __init__(self, analyzer: Analyzer, on_attempt: Callable[[Attempt], None]) -> None:
         self._analyzer = analyzer
         self._register = Register(analyzer.info.overruns, on_attempt)
-        self._brokered = CcbTracker(analyzer, self._ccb_link)
+        self._brokered = CcbTracker(analyzer, partial(dials.place_request, self._register))
         self._streams = FileStreamTracker(analyzer, self._file_stream)
         analyzer.hooks.message.append(self._message)
         analyzer.hooks.flow_closed.append(self._flow_closed)
@@ -104,6 +104,8 @@ class JobTracker:
         claim = _claim(flow, message, True)
         if message.handshake and (claim is None or command in TRANSFER_PHASES):
             return None
+        if message.name == "claim reply" and claim is None and not flow.tcp.saw_opening:
+            return None  # nothing else will ever be tied to it
         progress: Progress | None
         if command in ("REQUEST_CLAIM", "ACTIVATE_CLAIM"):
             progress = self._for_claiming(flow, message, claim, command)
@@ -126,7 +128,7 @@ class JobTracker:
         progress = register.find("claim", claim)
         first_use = "claim" if command == "REQUEST_CLAIM" else "activate"
         if progress is None or progress.attempt.begun.keys() & {first_use, "activate", "release"}:
-            if progress and first_use == "claim" and "claim" not in progress.attempt.ended:
+            if progress and first_use == "claim":
                 progress.asked_again = True
             progress = self._begin(flow, claim)
         attempt = progress.attempt
@@ -187,8 +189,12 @@ class JobTracker:
         if name == "get_job_info reply" and (job := message.ad("job")):
             register.file(progress, "transfer", job.text("TransferKey"))
             self._note_shadow(progress, job.text("TransferSocket"), flow.server[0])
-        elif name in ("register_starter_info", "register_job_info") and (ad := message.ad("ad")):
-            register.file(progress, "starter", daemon_key(ad.text("StarterIpAddr")))
+        elif name in _NAMING_THE_STARTER and (ad := message.ad("ad")):
+            starter = daemon_key(ad.text("StarterIpAddr"))
+            earlier = register.find("starter", starter)
+            if earlier is not None and earlier is not progress and earlier.syscalls is None:
+                register.merge(progress, earlier)  # the capture began after the activation
+            register.file(progress, "starter", starter)
         elif name == "standard universe ports":
             for field in ("syscall_port", "log_port"):
                 register.file(progress, "port", (flow.server[0], message.integer(field)))
@@ -198,17 +204,19 @@ class JobTracker:
         if not register or not isinstance(flow, TcpFlow):
             return
         progress = register.owner(flow.id)
-        if progress is None and flow.session.command is not None and flow.command in _PHASES:
+        if progress is None and flow.session.command is not None and _whole(flow, self._analyzer):
             progress = self._for_unsaid(flow)
         if progress is None:
             if flow.session.command is None and flow.tcp.saw_opening:
-                self._unnamed(flow)
+                dials.place_unnamed(register, flow)
             return
-        if flow.command in _PHASES:
-            progress.closed(flow, _PHASES[flow.command])
+        if _whole(flow, self._analyzer):
+            progress.closed(flow, _PHASES[flow.command or ""])
         if progress.syscalls and progress.syscalls.flow == flow.id:
             over = self._analyzer.ledger.capture_end is not None
-            progress.cut_off = over and flow.tcp.ended_by is None
+            progress.cut_off = flow.end > self._analyzer.until or (
+                over and flow.tcp.ended_by is None
+            )
         register.detach(flow, self._analyzer.now)
 
     def _for_unsaid(self, flow: TcpFlow) -> Progress | None:
@@ -219,57 +227,14 @@ class JobTracker:
             if progress is None or not progress.was_active_at(flow.start):
                 return None
         else:
-            matched = self._awaiting(("startd", flow.client[0], flow.server), flow.start)
+            matched = dials.awaiting(
+                self._register, ("startd", flow.client[0], flow.server), flow.start
+            )
             progress = matched if matched and phase == "claim" else self._begin(flow, None)
             _note_hosts(progress.attempt, flow)
         self._register.attach(progress, flow)
         progress.attempt.begin(phase, flow.start)
         return progress
-
-    def _unnamed(self, flow: TcpFlow) -> None:
-        """A connection with no command may be a failed call to a startd or a shadow."""
-        register, (dialler, _), listener = self._register, flow.endpoint(0), flow.endpoint(1)
-        if progress := register.find("port", listener):
-            register.add(progress, Connection(flow))
-            return
-        tcp = flow.tcp
-        if tcp.established and not (tcp.ended_by == 1 and flow.session.shared_port_id):
-            return
-        if not tcp.established and tcp.syns < 2 and tcp.ending != "refused" and not flow.icmp_error:
-            return  # the capture may simply have ended
-        progress = self._awaiting(("startd", dialler, listener), flow.start)
-        of_startd = progress is not None
-        if progress is None:
-            shadows = register.expecting(("shadow", dialler, listener))
-            live = [one for one in shadows if one.was_active_at(flow.start)]
-            progress = live[0] if len(live) == 1 else None
-        if progress is not None:
-            connection = Connection(flow)
-            register.add(progress, connection)
-            how = "shared port closed it" if tcp.established else connection.ending
-            progress.unreachable(
-                connection, f"no connection to {endpoint(*listener)}: {how}", of_startd
-            )
-
-    def _awaiting(self, key: object, time: int) -> Progress | None:
-        """The match that a schedd would be claiming at that time."""
-        waiting = [
-            one
-            for one in self._register.expecting(key)
-            if not one.attempt.connections and 0 <= time - one.attempt.start <= _CLAIMED_WITHIN
-        ]
-        return waiting[-1] if waiting else None
-
-    def _ccb_link(self, link: CcbLink) -> None:
-        if link.request is None:
-            return
-        progress = self._register.ever_owner(link.reverse_flow)
-        if progress is None and link.outcome == "failed":
-            progress = self._awaiting(("broker", link.requester, link.ccb_id), link.time)
-            if progress is not None:
-                progress.unreachable(link.request, f"the broker reported: {link.error}", True)
-        if progress is not None:
-            self._register.add(progress, link.request)
 
     def _file_stream(self, stream: FileStream) -> None:
         if progress := self._register.ever_owner(stream.syscall_flow):
@@ -288,6 +253,12 @@ def _claim(flow: TcpFlow, message: Message, or_session: bool) -> str | None:
             return f"{public}#" if public else text[:_LONGEST_CLAIM_ID]
     session = (flow.session.id or "").removeprefix("filetrans.") if or_session else ""
     return f"{session}#" if session.startswith("<") and public_claim_id(f"{session}#") else None
+
+
+def _whole(flow: TcpFlow, analyzer: Analyzer) -> bool:
+    """It is one of a job's main connections, and was seen from its start to its end."""
+    selected = analyzer.since <= flow.start and flow.end <= analyzer.until
+    return flow.command in _PHASES and flow.tcp.saw_opening and selected
 
 
 def _note_hosts(attempt: Attempt, flow: TcpFlow) -> None:
