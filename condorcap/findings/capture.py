@@ -54,7 +54,9 @@ def incomplete(case: Case) -> Iterator[Finding]:
         listed(list(faults), len(faults)),
         "The capture itself is incomplete.",
         " ".join([*faults.values(), doubt]),
-        f"capture again on the host itself, to a local disk: {TCPDUMP}",
+        "give condorcap a core of its own, narrow --filter, and check that --version says compiled."
+        if case.kernel is not None and info.dropped
+        else f"capture again on the host itself, to a local disk: {TCPDUMP}",
         frames=(tally.uncaptured_frame,) * bool(tally.uncaptured_frame),
     )
 

@@ -10,7 +10,7 @@ from condorcap.analysis.wording import clock, counted, duration
 from condorcap.findings import reachability
 from condorcap.findings.case import Case, earliest, log_name, total
 from condorcap.findings.collector import START_UP, is_collector_down
-from condorcap.findings.finding import ERROR, INFO, WARNING, Finding
+from condorcap.findings.finding import INFO, Finding
 from condorcap.logs import notes
 from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.packet import SECOND
@@ -24,8 +24,12 @@ def failed_connections(case: Case) -> Iterator[Finding]:
     failed = case.series(kinds.UNANSWERED, kinds.REFUSED, kinds.UNREACHABLE)
     groups: dict[tuple[str, tuple[str, ...], str | None], list[Series]] = {}
     causes: dict[str | None, list[Series]] = {}
+    rejected = {(one.source, one.target): one for one in case.series(kinds.UNREACHABLE)}
     for series in failed:
-        if not is_collector_down(case, series):
+        # ICMP errors are rate-limited, so a few attempts among many draw none.
+        other = rejected.get((series.source, series.target))
+        unlucky = other and series.first.kind == kinds.UNANSWERED and series.count < other.count
+        if not unlucky and not is_collector_down(case, series):
             cause = reachability.cause_of(case, series)
             causes.setdefault(cause, []).append(series)
             groups.setdefault((series.first.kind, series.detail, cause), []).append(series)
@@ -35,14 +39,6 @@ def failed_connections(case: Case) -> Iterator[Finding]:
         yield reachability.address_mismatch(case, causes["address.mismatch"])
     if "path.one_way" in causes:
         yield reachability.one_way(case, causes["path.one_way"])
-
-
-def _recovered(case: Case, series: Series) -> bool:
-    return case.path(series.source, series.target).last_opened > series.end
-
-
-def _severity(case: Case, group: list[Series]) -> str:
-    return WARNING if all(_recovered(case, series) for series in group) else ERROR
 
 
 def _whom(case: Case, group: list[Series]) -> str:
@@ -95,7 +91,7 @@ def _timeout(case: Case, group: list[Series], cause: str | None) -> Finding:
     outcome = "answered, but the answers never got back" if answered else "no reply or refusal"
     return case.finding(
         "connect.timeout",
-        _severity(case, group),
+        reachability.severity(case, group),
         group,
         headline=f"{case.sources(group)} cannot connect to {_whom(case, group)}.",
         summary=f"{counted(total(group), 'connection')}, {syns:,} SYNs, {outcome}. The longest "
@@ -117,7 +113,7 @@ def _unreachable(case: Case, group: list[Series], cause: str | None) -> Finding:
     likely = "a firewall rule" if rejected else "a missing route, a host that is off, or a firewall"
     return case.finding(
         "connect.unreachable",
-        _severity(case, group),
+        reachability.severity(case, group),
         group,
         headline=f"{case.sources(group)} cannot connect to {_whom(case, group)}.",
         summary=f"{counted(total(group), 'connection')} drew ICMP '{error}'"
@@ -147,7 +143,7 @@ def _refused(case: Case, group: list[Series], cause: str | None) -> Finding:
     logs = f"MasterLog and {log_name(first.daemon)}" if first.daemon else "MasterLog"
     return case.finding(
         "connect.refused",
-        _severity(case, group) if serious else INFO,
+        reachability.severity(case, group) if serious else INFO,
         group,
         headline=f"Connections to {_whom(case, group)} are refused.",
         summary=f"{counted(total(group), 'connection')} met a reset at once: nothing listens on "

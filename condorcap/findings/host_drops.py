@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from condorcap.analysis.evidence.kernel import KernelCounters
 from condorcap.analysis.ledger.accounts import POSSIBLY_VANISHED, REJECTED, AdAccount, Sender
 from condorcap.analysis.wording import counted, percent, size
+from condorcap.findings import udp
 from condorcap.findings.case import MOST_ROWS, Case, table, unique
 from condorcap.findings.finding import INFO, WARNING, Finding
 from dissectors.cedar.sinful import parse_sinful
@@ -23,6 +24,10 @@ Ad = dict[str, object]
 
 def host_drops(case: Case) -> Iterator[Finding]:
     dropped = counted_drops(case)
+    upstream = {one: count for one, count in dropped.items() if _is_upstream(case, one)}
+    if upstream:
+        yield _lost_downstream(case, upstream)
+    dropped = {one: count for one, count in dropped.items() if one not in upstream}
     by_kernel = _kernel_evidence(case, case.kernel) if case.kernel else []
     if not dropped and not by_kernel:
         return
@@ -57,6 +62,33 @@ def host_drops(case: Case) -> Iterator[Finding]:
             *[table(("sender", ">whole here", ">missed"), rows, len(senders))] * (len(rows) > 1),
             *sentences[1:],
         ),
+    )
+
+
+def _is_upstream(case: Case, sender: Sender) -> bool:
+    """Whether the capture was taken away from the collector. The capturing host answers first."""
+    if case.point is not None:
+        return case.point != sender.collector[0]
+    return case.path(sender.host, sender.collector[0]).answers_sooner > 0
+
+
+def _lost_downstream(case: Case, dropped: dict[Sender, int]) -> Finding:
+    senders, lost = list(dropped), sum(dropped.values())
+    who, collectors = (
+        case.names(s.host for s in senders),
+        case.names(s.collector[0] for s in senders),
+    )
+    return Finding(
+        "udp.update_loss",
+        WARNING if lost >= LEAST_DROPS else INFO,
+        udp.both_ends(senders),
+        udp.subject(case, senders),
+        f"Updates from {who} are lost beyond this capture point.",
+        f"By the collector's own counters it missed at least {lost:,} of the "
+        f"{counted(sum(sender.received for sender in senders), 'UDP update')} that are whole in "
+        f"this capture. They were lost further on: on the network, or inside {collectors}.",
+        f"capture on {collectors} to tell which. UPDATE_COLLECTOR_WITH_TCP = true on {who} cures "
+        "either.",
     )
 
 

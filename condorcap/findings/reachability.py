@@ -7,7 +7,7 @@ from condorcap.analysis.evidence.connections import CONNECTION, KEEP_ALIVE
 from condorcap.analysis.evidence.incidents import Series, Sign
 from condorcap.analysis.wording import clock, counted
 from condorcap.findings.case import Case, is_loopback, listed, total, unique
-from condorcap.findings.finding import ERROR, Finding
+from condorcap.findings.finding import ERROR, WARNING, Finding
 
 
 def cause_of(case: Case, series: Series) -> str | None:
@@ -16,9 +16,17 @@ def cause_of(case: Case, series: Series) -> str | None:
     return "path.one_way" if _reverse_sign(series) else None
 
 
+def severity(case: Case, group: list[Series]) -> str:
+    """Milder if later connections worked."""
+    over = all(case.path(one.source, one.target).last_opened > one.end for one in group)
+    return WARNING if over else ERROR
+
+
 def _speaks_from(case: Case, series: Series) -> tuple[str, int] | None:
     """The other address of the daemon that advertised the failing one, and the frame it did so."""
-    if case.path(series.target, series.source).last_heard:
+    # An address that worked is not the wrong one, unless it only began to as the failures ended.
+    heard = case.path(series.target, series.source).first_heard
+    if heard and (heard <= (series.start + series.end) // 2 or series.first.kind == kinds.REFUSED):
         return None
     advertised = case.analyzer.hosts.advertised
     for sample in series.samples:
@@ -49,7 +57,7 @@ def address_mismatch(case: Case, group: list[Series]) -> Finding:
     others = len({series.target for series in group}) - 1
     return case.finding(
         "address.mismatch",
-        ERROR,
+        severity(case, group),
         group,
         also=real,
         subject=f"{name} speaks from {real[0]} and advertises {first.target}"
@@ -72,11 +80,12 @@ def one_way(case: Case, group: list[Series]) -> Finding:
     source, target = case.name(series.source), case.name(series.target)
     sources, targets = case.sources(group), case.targets(group)
     daemons = unique(one.daemon for one in series.samples if one.daemon)
-    busy = sign.what == KEEP_ALIVE and not {"startd", "starter"} & set(daemons)
-    perhaps_busy = bool(renewing) and not busy and "shadow" in daemons
+    from_job = bool(renewing) and not {"startd", "starter", "collector"} & set(daemons)
+    busy = from_job and sign.what == KEEP_ALIVE
+    perhaps_busy = from_job and not busy
     return case.finding(
         "path.one_way",
-        ERROR,
+        severity(case, group),
         group,
         headline=f"{targets} can reach {sources}, but not the other way round"
         + (", so the slot stays Busy." if busy else "."),
@@ -90,8 +99,7 @@ def one_way(case: Case, group: list[Series]) -> Finding:
             "which is why the slot stays Busy."
             if busy
             else "",
-            "If those are keep-alives, they renew the claim and the slot stays Busy."
-            * perhaps_busy,
+            "If those are keep-alives, they renew a claim, so its slot stays Busy." * perhaps_busy,
             "Likely: a firewall lets connections be opened in one direction only.",
         ],
         advice=f"allow new TCP connections from {sources} to {targets} (only port 9618, with "

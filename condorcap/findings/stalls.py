@@ -196,8 +196,8 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
         f"{case.sources(group)} waiting",
         headline=f"{f'The {daemon}' if daemon else 'A daemon'} on {hosts} went silent for "
         f"{length}; the network is not at fault.",
-        summary=f"{counted(total(group), 'silence')} of {length}, in the daemon's own turn, "
-        "although its host had acknowledged everything sent to it.",
+        summary=f"{counted(total(group), 'silence')} of {length}, in the daemon's own turn. "
+        "Its host had acknowledged everything.",
         evidence=[table(headings, rows, total(group)), _repeated_length(samples)],
         advice=f"see {cause}, which is the cause."
         if cause

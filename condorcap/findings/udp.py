@@ -81,7 +81,8 @@ def _udp_senders(case: Case) -> list[Sender]:
 def _beyond_capture_loss(case: Case, sender: Sender) -> bool:
     dropped, tally = case.analyzer.info.dropped, case.tally
     if dropped:
-        return sender.datagrams_lost > 2 * dropped
+        # A live capture knows when it dropped them, and the ledger has left those times out.
+        return case.kernel is not None or sender.datagrams_lost > 2 * dropped
     if not tally.uncaptured_segments:
         return True
     datagrams = sender.datagrams_lost + sender.datagrams_received
@@ -222,7 +223,7 @@ def _corroboration(case: Case, ads: list[AdAccount]) -> str:
 
 def _matching_pause(case: Case, sender: Sender) -> Rhythm | None:
     suspected = sender.by_kind[POSSIBLY_VANISHED]
-    if suspected < LEAST_SUSPECTED or case.misses_packets:
+    if suspected < LEAST_SUSPECTED or (case.misses_packets and case.kernel is None):
         return None
     matching = [
         rhythm

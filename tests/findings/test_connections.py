@@ -174,6 +174,22 @@ def test_a_reset_after_a_silence(script):
     assert faults(verdict(script)) == {"path.idle_timeout"}
 
 
+def test_a_daemon_that_exits_on_reading_is_no_idle_limit(script):
+    call = script.call(0, EXEC, SCHEDD).opened().says(CLIENT, resumed(99999))
+    call.repeats(CLIENT, CIPHERTEXT * 99, 1, after=100).raw(SERVER, RST | ACK)
+    assert not faults(verdict(script))
+
+
+@pytest.mark.parametrize(("works_at", "expected"), [(1, set()), (100, {"address.mismatch"})])
+def test_an_address_that_worked_before_is_not_the_wrong_one(script, works_at, expected):
+    hidden = ("10.0.0.2", 9618)
+    own = 'ServerCommandSock = "<10.0.0.2:9618>"'
+    script.call(0, SUBMIT, STARTD).opened().says(CLIENT, request(444, own)).hangs_up(CLIENT)
+    script.call(works_at, EXEC, hidden).opened()
+    script.call(10, EXEC, hidden).syn(5)
+    assert faults(verdict(script)) == {"connect.timeout", *expected}
+
+
 def test_a_path_that_survived_longer_silences_has_simply_died(script):
     updating(script).says(CLIENT, UPDATE, after=300).repeats(CLIENT, UPDATE, 7, after=100)
     assert faults(verdict(script)) == {"path.dead"}

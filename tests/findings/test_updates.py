@@ -106,6 +106,21 @@ def test_host_drops_are_counted_as_the_collector_does():
     assert "inside cm" in finding.summary
 
 
+def test_a_senders_capture_cannot_blame_the_collectors_host():
+    own = address("udp-overflow", "exec1")
+    verdict = judged(recorded("udp-overflow", "exec1"), collector_ads=overflow_ads())
+    assert faults(verdict) == {"udp.update_loss"}
+    assert "capture on cm" in only(verdict, "udp.update_loss").advice
+    # The same two hosts, seen from the other end.
+    alone = [p for p in recorded("udp-overflow", "cm") if own in (p.source, p.destination)]
+    assert faults(judged(alone, collector_ads=overflow_ads())) == {"collector.host_drops"}
+
+
+def test_a_live_capture_that_once_dropped_packets_still_sees_loss():
+    verdict = judged(recorded("udp-loss", "cm"), 1000, kernel=KernelCounters())
+    assert faults(verdict) == {"udp.update_loss"}
+
+
 def test_counters_from_before_the_capture_are_no_drops():
     packets = recorded("udp-overflow", "cm")
     resumed = truth("udp-overflow")["events"][-1]["time"] * SECOND

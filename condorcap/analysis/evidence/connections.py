@@ -24,8 +24,8 @@ from dissectors.cedar.commands import release
 from dissectors.cedar.message import NOBODY, PEER, Message
 from dissectors.cedar.values import INTEGER_SIZE
 from dissectors.network.icmp import IcmpError
-from dissectors.packet import TCP, Packet
-from dissectors.tcp.consumer import ESTABLISHED, SYN_SENT, WINDOW_PROBE
+from dissectors.packet import ACK, TCP, Packet
+from dissectors.tcp.consumer import ESTABLISHED, RESET, SYN_SENT, WINDOW_PROBE
 
 # What a `Sign` is.
 CONNECTION: Final = "connection"
@@ -45,6 +45,7 @@ class Connections:
         # By flow id, until the flow closes.
         self._reverse: dict[int, Sign] = {}
         self._reporters: dict[int, str] = {}
+        self._disowned: set[int] = set()
         self._closed_windows: dict[int, Incident] = {}
         self._rounds: dict[int, Sign] = {}  # the latest message, if the negotiator is to go on
         # Where a standard universe file stream was said to be: who said so, and in which frame.
@@ -67,6 +68,7 @@ class Connections:
 
     def _flow_closed(self, flow: Flow) -> None:
         self._add(self._closed, flow)
+        self._disowned.discard(flow.id)
         if self._reverse or self._reporters or self._closed_windows or self._rounds:
             self._rounds.pop(flow.id, None)
             self._reverse.pop(flow.id, None)
@@ -78,7 +80,8 @@ class Connections:
             return
         undelivered = False
         if isinstance(flow, TcpFlow):
-            for incident in examine(flow, self._analyzer.now, self._floors):
+            disowned = flow.id in self._disowned
+            for incident in examine(flow, self._analyzer.now, self._floors, disowned):
                 undelivered = undelivered or incident.kind == kinds.UNDELIVERED
                 incident.reverse = self._reverse.get(flow.id)
                 if incident.kind == kinds.UNREACHABLE:
@@ -129,6 +132,8 @@ class Connections:
             sign = self._signs.get((tcp.hosts[1], tcp.hosts[0]))
             if sign is not None and sign.time > self._openings.get(tcp.hosts, 0):
                 self._reverse[flow.id] = sign
+        elif kind == RESET and not packet.flags & ACK:
+            self._disowned.add(flow.id)
         elif kind == WINDOW_PROBE:
             sender = tcp.sides[1] if side else tcp.sides[0]
             if sender.acked_time and packet.time - sender.acked_time >= self._floors.stall:

@@ -36,14 +36,15 @@ class Floors:
         self.stall = stall
 
 
-def examine(flow: TcpFlow, now: int, floors: Floors) -> list[Incident]:
+def examine(flow: TcpFlow, now: int, floors: Floors, disowned: bool) -> list[Incident]:
+    """`disowned` is for a reset that acknowledged nothing, as when a connection is not known."""
     tcp = flow.tcp
     found: list[Incident] = []
     if not tcp.established:
         _note(found, _failed_attempt(flow, floors))
         return found
     for side in range(2):
-        _note(found, _undelivered(flow, side, now, floors))
+        _note(found, _undelivered(flow, side, now, floors, disowned))
     if flow.wait is not None and not found:
         _note(found, _unended_silence(flow, flow.wait, now, floors))
     if tcp.ended_by is not None and not found:
@@ -123,10 +124,12 @@ def _failed_attempt(flow: TcpFlow, floors: Floors) -> Incident | None:
     return incident
 
 
-def _undelivered(flow: TcpFlow, side: int, now: int, floors: Floors) -> Incident | None:
+def _undelivered(
+    flow: TcpFlow, side: int, now: int, floors: Floors, disowned: bool
+) -> Incident | None:
     tcp = flow.tcp
     sender, receiver = _direction(flow, side), _direction(flow, 1 - side)
-    if sender.unanswered is None and sender.hole_since is None and tcp.reset_by != 1 - side:
+    if sender.unanswered is None and sender.hole_since is None and not disowned:
         return None
     stuck, facts = sender.stuck(), []
     if stuck is not None and stuck.attempts >= floors.repeats:
@@ -152,7 +155,7 @@ def _undelivered(flow: TcpFlow, side: int, now: int, floors: Floors) -> Incident
         )
         incident.size = min(sender.hole_size, receiver.mss or sender.hole_size)
         facts += [kinds.NEVER_SEEN, kinds.LATER_DATA_ARRIVED]
-    elif tcp.waker == side and tcp.waking_silence >= floors.idle and _reset_on_waking(flow, side):
+    elif disowned and tcp.waking_silence >= floors.idle and _reset_on_waking(flow, side):
         woke = tcp.longest_silence_start + tcp.longest_silence
         incident = Incident(kinds.UNDELIVERED, flow, side, woke, woke, tcp.ended_frame or 0)
         incident.silence = tcp.waking_silence
@@ -177,7 +180,8 @@ def _reset_on_waking(flow: TcpFlow, side: int) -> bool:
     tcp = flow.tcp
     woke = tcp.longest_silence_start + tcp.longest_silence
     return (
-        tcp.reset_by == 1 - side == tcp.ended_by
+        tcp.waker == side
+        and tcp.reset_by == 1 - side == tcp.ended_by
         and 0 <= (tcp.ended_time or 0) - woke < _AT_ONCE
         and _has_no_gaps(flow)
     )

@@ -21,8 +21,8 @@ class Path:
     """What one host sent to another."""
 
     __slots__ = (
-        "first_loss", "largest_delivered", "last_heard", "last_opened", "longest_survived_silence",
-        "lossy_flows", "lost", "opened_frame", "segments",
+        "answers_sooner", "first_heard", "first_loss", "last_heard", "last_opened",
+        "longest_survived_silence", "lossy_flows", "lost", "opened_frame", "segments",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -30,9 +30,10 @@ class Path:
         self.lost = 0
         self.lossy_flows = 0
         self.first_loss: tuple[int, int, int] | None = None  # frame, flow and its start
-        self.largest_delivered = 0
         self.longest_survived_silence = 0
+        self.first_heard = 0  # the start of the earliest flow that it was heard on
         self.last_heard = 0  # other than by a SYN or a reset
+        self.answers_sooner = 0  # handshakes in which it did, less those in which its peer did
         self.last_opened = 0  # a connection that was accepted
         self.opened_frame = 0
 
@@ -41,10 +42,15 @@ class Path:
         self.lost += other.lost
         self.lossy_flows += other.lossy_flows
         self.note_loss(other.first_loss)
-        self.largest_delivered = max(self.largest_delivered, other.largest_delivered)
         self.note_silence(other.longest_survived_silence)
-        self.last_heard = max(self.last_heard, other.last_heard)
+        self.note_heard(other.first_heard, other.last_heard)
+        self.answers_sooner += other.answers_sooner
         self.note_opening(other.last_opened, other.opened_frame)
+
+    def note_heard(self, first: int, last: int) -> None:
+        if last > 0:
+            self.first_heard = min(self.first_heard or first, first)
+            self.last_heard = max(self.last_heard, last)
 
     def note_loss(self, loss: tuple[int, int, int] | None) -> None:
         if loss is not None and (self.first_loss is None or loss[0] < self.first_loss[0]):
@@ -107,8 +113,7 @@ class Tally:
         if isinstance(flow, TcpFlow):
             self._add_connection(flow, undelivered)
         else:
-            path = self._path(flow.client[0], flow.server[0])
-            path.last_heard = max(path.last_heard, flow.end)
+            self._path(flow.client[0], flow.server[0]).note_heard(flow.start, flow.end)
             listener = self._listener(flow)
             if listener is not None:
                 listener.last_datagram = max(listener.last_datagram, flow.end)
@@ -168,7 +173,12 @@ class Tally:
         else:
             self.joined_late += 1
         self._add_direction(flow, first, forward, undelivered)
-        self._add_direction(flow, second, self._path(accepter, opener), undelivered)
+        backward = self._path(accepter, opener)
+        self._add_direction(flow, second, backward, undelivered)
+        if first.handshake_rtt is not None and second.handshake_rtt is not None:
+            vote = 1 if second.handshake_rtt < first.handshake_rtt else -1
+            forward.answers_sooner += vote
+            backward.answers_sooner -= vote
         listener = self._listener(flow)
         if listener is not None and (first if flow.client_side else second).sent > 0:
             listener.last_served = max(listener.last_served, flow.start)
@@ -179,8 +189,7 @@ class Tally:
             self.uncaptured_segments += -(-side.uncaptured_bytes // _USUAL_SEGMENT)
             self.uncaptured_frame = self.uncaptured_frame or flow.first_frame
         if flow.tcp.reset_by != side.side:
-            path.last_heard = max(path.last_heard, side.last_time)
-        path.largest_delivered = max(path.largest_delivered, side.largest_acked)
+            path.note_heard(flow.start, side.last_time)
         path.note_silence(flow.tcp.longest_survived_silence)
         if dead or side.last_repair_time - side.acked_time > _STUCK_AFTER:
             return  # its repeats say that the path is dead, not how lossy it is
