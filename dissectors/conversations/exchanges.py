@@ -14,6 +14,7 @@ from dissectors.conversations.base import Conversation, is_hole
 
 _CLAIMED_SLOT: Final = 7
 _ACCEPTED_WITH_AD: Final = (3, 4, 5, 6)  # the leftovers of a partitionable slot, or a paired slot
+_FOLLOWED_BY_CLAIM: Final = frozenset({_CLAIMED_SLOT, *_ACCEPTED_WITH_AD})
 _CLAIM_REQUEST: Final = layout("claim_id:secret job:ad schedd:str? alive_interval:int?")
 
 
@@ -171,7 +172,7 @@ def after_claim_id(message: Message, start: int = 0) -> Reader | None:
 
 
 def identify(message: Message, session: Session) -> Conversation | None:
-    is_reply = small_integer(message.payload, 0) in (_CLAIMED_SLOT, *_ACCEPTED_WITH_AD)
+    is_reply = small_integer(message.payload, 0) in _FOLLOWED_BY_CLAIM
     reader = after_claim_id(message, INTEGER_SIZE if is_reply else 0)
     if reader is None or not reader.at_ad():
         return None

@@ -23,11 +23,12 @@ INPUT: Final = NUMBERS["FILETRANS_UPLOAD"]
 OUTPUT: Final = NUMBERS["FILETRANS_DOWNLOAD"]
 
 _FINISHED: Final = 0
-_FILE_KINDS: Final = (1, 2, 3)
+_FILE: Final = 1  # 2 and 3 also switch encryption on and off
 _URL: Final = 5
 _DIRECTORY: Final = 6
 _OTHER: Final = 999
-_KINDS: Final = (_FINISHED, *_FILE_KINDS, 4, _URL, _DIRECTORY, _OTHER)
+_WITH_MODE: Final = (_FILE, 2, 3, _DIRECTORY)
+_KINDS: Final = (_FINISHED, _FILE, 2, 3, 4, _URL, _DIRECTORY, _OTHER)
 _EMPTY_FILE: Final = 666
 _USUAL_ALIVE_INTERVAL: Final = 300
 _FOR_ALL_FILES: Final = 2
@@ -66,7 +67,7 @@ class FileTransfer(Conversation):
         self.client_speaks_first = True
         self._client_sends = client_sends
         self._state = _LOST if command is None else _KEY
-        self._kind = _FILE_KINDS[0]
+        self._kind = _FILE
         self._left = 0  # of a file that comes in framed chunks
         # Whether the sender asks for a go-ahead before each file; None if that is unknown.
         version = release(session.client_version)
@@ -161,7 +162,7 @@ class FileTransfer(Conversation):
         elif self._kind == _URL and _ONE_STRING.fullmatch(message.payload):
             message.describe("url", _URL_FIELDS)
             self._state = _KIND
-        elif number is not None and (self._kind == _DIRECTORY or self._kind in _FILE_KINDS):
+        elif number is not None and self._kind in _WITH_MODE:
             message.describe("directory mode" if self._kind == _DIRECTORY else "file mode")
             message.decoder = _MODE_FIELDS
             self._state = _KIND if self._kind == _DIRECTORY else _SIZE
@@ -207,7 +208,7 @@ class FileTransfer(Conversation):
             self._report(message)
         elif ad_follows(message) and b"SandboxSize" in message.payload:
             self._header(message)
-        elif after_number and self._last_number in (*_FILE_KINDS, _DIRECTORY) and message.payload:
+        elif after_number and self._last_number in _WITH_MODE and message.payload:
             self._kind, self._asked = self._last_number, False
             message.unplaced = not self._name(message) and not message.encrypted
         else:
@@ -245,7 +246,7 @@ def identify(message: Message, previous: Unidentified) -> Conversation | None:
     """Which way the files go cannot be told, so the command stays unknown."""
     payload = message.payload
     named = (
-        previous.previous_integer == _FILE_KINDS[0]
+        previous.previous_integer == _FILE
         and previous.previous_side == message.side
         and _ONE_STRING.fullmatch(payload) is not None
     )

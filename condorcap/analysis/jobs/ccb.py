@@ -18,6 +18,7 @@ from dissectors.packet import SECOND
 
 _PATIENCE: Final = 60 * SECOND  # a target gives up on connecting after 20 s
 _MOST_PENDING: Final = 10_000
+_MOST_SEALED: Final = 64
 _LONGEST_TEXT: Final = 300
 _NO_AD: Final = ClassAd(b"", True)
 
@@ -39,6 +40,7 @@ class CcbLink:
         self.result: bool | None = None
         self.result_frame: int | None = None
         self.error: str | None = None
+        self.ambiguous = False  # encrypted, and under way at the same time as another
 
     @property
     def request_flow(self) -> int | None:
@@ -117,12 +119,18 @@ class CcbTracker:
 
     def _sole(self, host: str) -> CcbLink | None:
         """The one encrypted leg that awaits its next at this host. Several cannot be told apart."""
-        links = self._sealed.pop(host, [])
-        return links[0] if len(links) == 1 else None
+        links = self._sealed.get(host)
+        if not links:
+            return None
+        for link in links:
+            link.ambiguous = link.ambiguous or len(links) > 1
+        first = links[0]
+        self._unseal(host, first)
+        return None if first.ambiguous else first
 
     def _seal(self, host: str, link: CcbLink) -> None:
         links = self._sealed.setdefault(host, [])
-        if len(links) < 2:
+        if len(links) < _MOST_SEALED:
             links.append(link)
 
     def _learn(self, broker: str, ccb_id: str, target: str) -> None:
