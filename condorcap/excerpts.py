@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -19,7 +19,9 @@ from dissectors.packet import SECOND
 _FIRST_EVENTS = 10_000
 _BEFORE, _AFTER = 20 * SECOND, 90 * SECOND
 _MOST_GATHERED = 1000  # for one finding, on each side of it
-_NEAREST = 5
+_NEAREST = 6
+_HINDSIGHT = 2  # an earlier event counts as so many times as far away
+_MOST_ALIKE = 5
 _SHOWN = 24
 _DNS_PORT = 53
 
@@ -66,12 +68,20 @@ class _Window:
                 self._after.append(entry)
 
     def excerpt(self) -> Excerpt:
-        def rank(position: int, entry: Entry) -> tuple[bool, bool, int]:
-            distance = abs(position - len(self._before))
-            near = distance <= _NEAREST or entry.frame in self._finding.frames[:_NEAREST]
-            return not near, entry.routine, distance
+        entries = [*self._before, *self._after]
+        first = self._finding.frames[:1]
+        cited = (n for n, one in enumerate(entries) if one.kind != LOG and one.frame in first)
+        centre = next(cited, len(self._before))
+        seen: Counter[str] = Counter()
 
-        return abridged([*self._before, *self._after], _SHOWN, rank)
+        def rank(position: int, entry: Entry) -> tuple[bool, bool, int]:
+            distance = position - centre if position >= centre else _HINDSIGHT * (centre - position)
+            seen[entry.text] += position >= centre
+            stale = entry.kind == LOG and entry.time < self.time - _BEFORE // 4
+            dull = entry.routine or stale or seen[entry.text] > _MOST_ALIKE
+            return distance > _NEAREST, dull, distance
+
+        return abridged(entries, _SHOWN, rank)
 
 
 class Excerpts:

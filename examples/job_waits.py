@@ -13,6 +13,4 @@ result = condorcap.analyze(capture, logs=sys.argv[2:])
 silences = result.timeline[result.timeline.kind == "silence"]
 for job in result.jobs.itertuples():
     for wait in silences[silences.flow.isin(job.flows)].itertuples():
-        print(
-            f"job {job.job} at {wait.time:%H:%M:%S}: waited {wait.duration_s:.0f} s on flow {wait.flow}"
-        )
+        print(f"job {job.job}, flow {wait.flow}: waited {wait.duration_s:.0f} s from {wait.time}")

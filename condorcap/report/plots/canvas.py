@@ -33,6 +33,7 @@ INK, GREY, PALE = "#1A1A1A", "#666666", "#C9D3DC"
 
 SMALL = 9  # points
 _DAY = 86400 * SECOND
+_TICKS = ((_DAY // 24, "%H:%M:%S"), (_DAY, "%H:%M"), (200 * _DAY, "%m-%d\n%H:%M"))
 
 Values = NDArray[np.float64]
 
@@ -126,7 +127,7 @@ def days(times: Iterable[int]) -> Values:
 def time_axis(ax: Axes, edges: range) -> None:
     first, last = edges[0], edges[-1]
     span = last - first
-    pattern = "%H:%M:%S" if span < _DAY // 24 else "%H:%M" if span < _DAY else "%Y-%m-%d\n%H:%M"
+    pattern = next((pattern for limit, pattern in _TICKS if span < limit), "%Y-%m")
     ax.set_xlim(*days([first, max(last, first + 4 * SECOND)]))
     ax.xaxis.set_major_locator(dates.AutoDateLocator(UTC, 3, 9))  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_formatter(dates.DateFormatter(pattern, UTC))  # type: ignore[no-untyped-call]

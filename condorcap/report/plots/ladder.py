@@ -33,7 +33,8 @@ def draw(
     ax: Axes | None = None,
 ) -> Axes:
     """`job` or the flows' `ids` are what the entries were selected by."""
-    subject = f"job {job}" if job else f"flow {', '.join(map(str, sorted(ids or ())))}"
+    numbers = [str(id) for id in sorted(ids or ())]
+    subject = f"job {job}" if job else f"flow{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
     rows, left_out = _rows(entries)
     if not rows:
         raise NothingToPlotError(f"nothing to plot: the capture holds nothing of {subject}")
@@ -52,6 +53,9 @@ def draw(
         _describe(ax, y, row)
     ax.vlines(list(places.values()), -0.5, len(rows) - 0.5, canvas.INK, linewidth=1, zorder=1)
     names = [canvas.label(hosts.name(host), 56 // len(lanes)) for host, _ in lanes]
+    crowded = max(map(len, names), default=0) * len(lanes) > 30
+    if crowded:
+        names = [f"\n{name}" if n % 2 else f"{name}\n" for n, name in enumerate(names)]
     ax.set_xticks(list(places.values()), names, fontweight="bold", **canvas.literal())
     ax.tick_params(axis="x", labeltop=True, length=0)
     ax.set_xlim(0, 1)
@@ -62,7 +66,13 @@ def draw(
     note += "Rows are evenly spaced; +s marks a long step in time."
     if left_out:
         note += f" {counted(left_out, 'more event')} left out, routine and repeated ones first."
-    canvas.heading(ax, canvas.label(f"The conversation of {subject}", 90), note, 140, above=16)
+    canvas.heading(
+        ax,
+        canvas.label(f"The conversation of {subject}", 90),
+        note,
+        140,
+        above=27 if crowded else 16,
+    )
     return ax
 
 
