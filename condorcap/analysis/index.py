@@ -33,8 +33,9 @@ class Track:
     """One flow. Side 0 dialled, or sent the first packet."""
 
     __slots__ = (
-        "client_pid", "client_side", "closed", "closings", "commands", "condor", "end", "ends", "established",
-        "frame", "frames", "id", "opened", "origins", "packets", "routing_size", "start", "tcp",
+        "client_pid", "client_side", "closed", "closings", "commands", "condor", "end", "ends",
+        "established", "frame", "frames", "gave_up", "id", "opened", "origins", "packets",
+        "routing_size", "start", "tcp",
     )  # fmt: skip
 
     def __init__(self, flow: Flow) -> None:
@@ -48,6 +49,7 @@ class Track:
         self.client_side = 0
         self.client_pid: int | None = None
         self.closings: list[tuple[int, int] | None] = [None, None]  # first FIN or RST: time, frame
+        self.gave_up: int | None = None  # the side that broke a long silence by closing
         self.origins = (0, 0)  # the sequence numbers of offset 0
         self.routing_size = 0  # of the client's request to a shared port
         # Of each side: time, frame, flags, sequence, acknowledgement, length and window.
@@ -214,6 +216,7 @@ class Index:
                 NO_FRAGMENT,
                 1,
             )
+            track.gave_up = tcp.ended_by
             self.landmarks.add(mark, (GAVE_UP, track.ends[tcp.ended_by][0]))
         names = [*flow.commands, *filter(None, [session.outcome])]
         if track.opened:

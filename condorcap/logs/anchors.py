@@ -66,6 +66,7 @@ class Evidence:
         self._votes: Counter[int] = Counter()
         self._peers: dict[tuple[int | None, str], tuple[LogAddress, LogAddress]] = {}
         self._streams: dict[tuple[int, int], Stream] = {}
+        self._requested: set[int] = set()
         self._last_datagram = ""
         self._second = self._tries = 0
 
@@ -155,8 +156,14 @@ class Evidence:
         for track, side in lookup.connections(self._index, None, peer):
             if side == 1 and track.opened and self._may_be_own(track, side):
                 closed = track.closings[side]
-                until = closed[0] if closed else self._index.end + AFTERMATH
-                fits.append(_fit(line, (track, side), track.start, until))
+                if closed and track.gave_up == side and line.text.startswith("condor_"):
+                    fits.append(_fit(line, (track, side), None, closed[0]))
+                elif closed or line.text.startswith("condor_"):
+                    until = closed[0] if closed else self._index.end + AFTERMATH
+                    fits.append(_fit(line, (track, side), track.start, until))
+                elif track.id not in self._requested:  # later ones may be after the capture
+                    self._requested.add(track.id)
+                    fits.append(_fit(line, (track, side), track.start, track.start + AFTERMATH))
         for mark in lookup.datagrams(self._index, peer, None, 0, FOREVER):
             track = self._index.tracks[mark.flow]
             if mark.last and track.condor and self._may_be_own(track, 1):
@@ -204,7 +211,8 @@ class Evidence:
                 # The daemon counts its time-out in whole seconds.
                 due = track.start + int(waited[1]) * SECOND if waited else track.end
                 since = due - SECOND if waited else track.start - self._distance(track, side)
-                fits.append(_fit(line, (track, side), since, due + (2 if waited else 4) * SECOND))
+                until = None if track.closings[1] else due + (2 if waited else 4) * SECOND
+                fits.append(_fit(line, (track, side), since, until))
         self._add(BY_KIND, fits)
 
     def _landmark(self, line: LogLine, landmark: patterns.Landmark, said: dict[str, str]) -> None:

@@ -126,6 +126,10 @@ def set_clocks(evidence: dict[Clock, Evidence], index: Index, hints: Hints) -> N
             _borrow(clock, lenders)
         if clock.host is None or clock.method == NONE:
             clock.host = min(clock.hosts & index.hosts, default=None)
+        if clock.skew is not None and abs(clock.skew) <= (clock.uncertainty or 0) > SECOND:
+            # The middle of so wide a range is less likely than a clock that is right.
+            clock.uncertainty = (clock.uncertainty or 0) + abs(clock.skew)
+            clock.offset = clock.zone or 0
         _obey(clock, hints, index)
         reach = (LARGEST_OFFSET if clock.offset is None else AFTERMATH) + (clock.uncertainty or 0)
         first, last = found.first - (clock.offset or 0), found.last - (clock.offset or 0)

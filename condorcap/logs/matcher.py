@@ -101,10 +101,11 @@ class Matcher:
             return track, socket.side, None, None
         time = line.time - self.offset
         since, until = time - line.before - self._slack, time + line.after + self._slack
-        if head[7] == "w":
-            carrier = socket.cursor(track, True).write(size, since, until + SECOND)
+        writes = head[7] == "w"
+        cursor = socket.cursor(track, writes)
+        if writes:
+            carrier = cursor.write(size, since, until + SECOND)
         else:
-            cursor = socket.cursor(track, False)
             carrier = cursor.read(size, "flags=2" in rest, since - SECOND, until)
         if carrier is None:
             return track, socket.side, None, None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, NamedTuple
 
-from condorcap.analysis.index import GAVE_UP, NO_FRAGMENT, Index, Mark, Track
+from condorcap.analysis.index import DIALLED, GAVE_UP, NO_FRAGMENT, Index, Mark, Track
 from condorcap.logs import lookup, patterns
 from condorcap.logs.addresses import LogAddress, find_addresses, first_address
 from condorcap.logs.line import LogLine
@@ -192,6 +192,7 @@ class Moments:
             found = [each for each in found if each[0].time >= since - SECOND] or found
         # One process logs in the order in which it acts. Several jobs' processes do not.
         ordered = not one_of_many and "pid" not in said and when != patterns.DURING
+        ordered = ordered and DIALLED not in landmark.names  # every daemon of the host dials
         if not found or (len(found) > 1 and not ordered):
             return None
         mark, track, side = found[0]

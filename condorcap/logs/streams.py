@@ -51,21 +51,22 @@ class Stream:
 
     def __init__(self, track: Track, side: int) -> None:
         frames = track.frames[side].tolist()
-        self.offsets, self.sizes, self.bodies = (frames[n::FRAME_FIELDS] for n in range(3))
-        values, origin = track.packets[side].tolist(), track.origins[side]
-        first: dict[int, tuple[int, int, int]] = {}
+        self.offsets = frames[::FRAME_FIELDS]
+        self.sizes = frames[1::FRAME_FIELDS]
+        self.bodies = frames[2::FRAME_FIELDS]
+        values, origin = track.packets[side], track.origins[side]
+        self._carriers: dict[int, tuple[int, int, int]] = {}  # by the offset of their first byte
         start = 0
         for at in range(0, len(values), PACKET_FIELDS):
             if size := values[at + 5]:
                 start += distance(values[at + 3], origin + start)
-                if start not in first:
-                    first[start] = (values[at], values[at + 1], start + size)
-        self._starts = sorted(first)
-        self._carriers = [first[start] for start in self._starts]
+                if start not in self._carriers:
+                    self._carriers[start] = (values[at], values[at + 1], start + size)
+        self._starts = sorted(self._carriers)
 
     def carrier(self, offset: int) -> tuple[int, int, int] | None:
         """The time and frame of the packet with this byte, and where that packet ends."""
-        at = bisect_right(self._starts, offset)
-        if at and offset < self._carriers[at - 1][2]:
-            return self._carriers[at - 1]
-        return None
+        found = self._carriers.get(offset)
+        if found is None and (at := bisect_right(self._starts, offset)):
+            found = self._carriers[self._starts[at - 1]]
+        return found if found and offset < found[2] else None

@@ -90,6 +90,15 @@ def test_a_long_log_is_skimmed_to_the_same_clock(tmp_path):
     assert row["lines_read"] == 13 * START_LOG.count("\n")
 
 
+def test_lines_about_a_connection_that_outlasts_the_capture(tmp_path):
+    text = log_text("healthy-clear", "cm", "CollectorLog")
+    updates = only(text, r"HandleReq <receive_update>.*from")
+    later = "".join(shifted(updates, 100 * n) for n in range(1, 30))
+    log = saved(tmp_path, "CollectorLog", only(text, "HandleReq|Query info") + later)
+    (row,) = clocks(capture("healthy-clear", "cm"), log)
+    assert_offset(row, 0, within=1)
+
+
 def test_the_job_event_log_alone():
     (row,) = clocks(capture("ipv6-skew", "submit"), logs("ipv6-skew", "submit") / "job.log")
     assert_offset(row, -21600, within=1)

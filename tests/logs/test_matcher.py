@@ -120,11 +120,14 @@ def test_a_line_without_a_port_goes_with_its_own_processes_connection(scenario):
     """The CONNECT line that follows it in the same file says which that is."""
     dialling, checked = {}, 0
     for row in own_log_rows(scenario, "exec1"):
+        fd = re.search(r"fd=\d+|$", row["text"])[0]
         if " making " in row["text"] or "CONNECT started" in row["text"]:
-            dialling[row["source"]] = row["flow"]
-        elif row["text"].startswith("CONNECT bound") and dialling.get(row["source"]):
-            assert dialling.pop(row["source"]) == row["flow"]
-            checked += 1
+            dialling[row["source"], fd] = row["flow"]
+        elif row["text"].startswith("CONNECT bound"):
+            for key in ("", fd):
+                if flow := dialling.pop((row["source"], key), None):
+                    assert flow == row["flow"]
+                    checked += 1
     assert checked >= 2
 
 

@@ -56,8 +56,8 @@ def test_two_lines_are_enough(tmp_path):
     log = saved(tmp_path, "mail", only(SCHED_LOG, "timeout reading"))
     run = run_with(SUBMIT, log)
     assert abs(run.logs.clocks[0].offset) <= run.logs.clocks[0].uncertainty
-    assert all(note.flow for note in run.logs.find("timeout"))
-    assert len(run.logs.find("timeout")) == 2
+    assert run.logs.clocks[0].uncertainty < 10**9
+    assert [note.verdict for note in run.logs.find("timeout")] == ["never sent"] * 2
 
 
 def test_bytes_that_arrived_and_were_not_read(tmp_path):
