@@ -63,6 +63,9 @@ class Register:
         entry = self._open.get(flow)
         return entry[0] if entry else None
 
+    def connection(self, flow: int) -> Connection:
+        return self._open[flow][1]
+
     def ever_owner(self, flow: int | None) -> Progress | None:
         return None if flow is None else self._owners.get(flow)
 

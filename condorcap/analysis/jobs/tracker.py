@@ -115,7 +115,7 @@ class JobTracker:
             progress = self._for_errand(flow, message, claim, command)
         if progress is not None:
             connection = self._register.attach(progress, flow)
-            if command == "ACTIVATE_CLAIM" or (command == "CA_CMD" and _reconnects(message)):
+            if command == "ACTIVATE_CLAIM":
                 progress.syscalls = connection
         return progress
 
@@ -186,6 +186,8 @@ class JobTracker:
 
     def _learn_from_call(self, progress: Progress, flow: TcpFlow, message: Message) -> None:
         register, name = self._register, message.name
+        if flow.command == "CA_CMD" and not message.handshake and name not in ("request", "reply"):
+            progress.syscalls = register.connection(flow.id)  # the shadow has reconnected
         if name == "get_job_info reply" and (job := message.ad("job")):
             register.file(progress, "transfer", job.text("TransferKey"))
             self._note_shadow(progress, job.text("TransferSocket"), flow.server[0])
@@ -266,7 +268,3 @@ def _note_hosts(attempt: Attempt, flow: TcpFlow) -> None:
     session = flow.session
     attempt.submit = advertised_host(session.client_address) or flow.client[0]
     attempt.execute = attempt.execute or advertised_host(session.server_address) or flow.server[0]
-
-
-def _reconnects(message: Message) -> bool:
-    return b'"ReconnectJob"' in message.payload

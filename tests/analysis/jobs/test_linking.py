@@ -8,6 +8,7 @@ from tests.captures import read_packets, write_pcap
 from tests.commands import rows
 from tests.dissectors.conversations.replay import analyzer_for, flows_with, packets_of
 from tests.recordings import address
+from tests.wire import ad
 
 
 def tracked(tracker_class, packets):
@@ -87,3 +88,20 @@ def test_synthetic_standard_job_owns_its_extra_connections(tmp_path):
     commands = [*["ACTIVATE_CLAIM"] * 2, "STANDARD_UNIVERSE_LOG", *["FILE_STREAM"] * 2]
     assert [one["command"] for one in row["connections"]] == commands
     assert [one["command"] for one in rows("flows", path)] == commands
+
+
+@pytest.mark.parametrize(("reconnects", "outcome"), [(False, "unknown"), (True, "running")])
+def test_synthetic_shadow_that_loses_its_starter(tmp_path, reconnects, outcome):
+    capture, claim = synthetic.Synthetic(), f"<{synthetic.EXECUTE}:40000>#1#1"
+    first = capture.connect((synthetic.SUBMIT, 30000), synthetic.STARTD)
+    for message in ((0, 444, f"{claim}#key", 1, synthetic.old_job_ad()), (1, 1), (1, -78), (0, 0)):
+        first.say(*message)
+    first.close()
+    if reconnects:
+        second = capture.connect((synthetic.SUBMIT, 30001), (synthetic.EXECUTE, 40002))
+        second.say(0, 60010, ad('UseSession = "YES"', "Command = 1200", f'Sid = "{claim}"'))
+        second.say(0, ad('Command = "CA_RECONNECT_JOB"'))
+        second.say(1, ad('Result = "Success"'))
+        second.say(1, -81, ad("DiskUsage = 1"))
+    (row,) = rows("jobs", write_pcap(tmp_path / "synthetic.pcap", capture.records))
+    assert (row["job"], row["outcome"], len(row["flows"])) == ("12.0", outcome, 1 + reconnects)

@@ -1,5 +1,7 @@
 import copy
 import re
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -19,7 +21,7 @@ from tests.dissectors.conversations.replay import (
     packets_of,
     recording,
 )
-from tests.recordings import PCAPS, capture, logs, truth
+from tests.recordings import PCAPS, ROOT, capture, logs, truth
 from tests.synthetic import Synthetic
 from tests.wire import ad, integer, string
 
@@ -199,3 +201,13 @@ def test_a_useless_key_file_is_named_with_the_cause(tmp_path):
         with pytest.raises(CondorcapError, match=cause) as error:
             text("jobs", capture("secure-keys", "submit"), "--keys", tmp_path / name)
         assert name in str(error.value)
+
+
+def test_without_keys_no_cipher_is_even_loaded():
+    script = (
+        "import sys; from tests.commands import rows; rows('jobs', sys.argv[1]);"
+        " sys.exit('cryptography' in sys.modules)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, capture("secure-keys", "submit")], cwd=ROOT, check=True
+    )

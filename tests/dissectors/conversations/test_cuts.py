@@ -62,7 +62,7 @@ def test_a_cut_never_makes_one_message_pass_for_another(command, scenario, host,
 
 
 @pytest.mark.parametrize(
-    ("command", "scenario", "host", "first", "second_try"),
+    ("command", "scenario", "host", "first", "unplaced"),
     [
         ("NEGOTIATE", "job-variety", "submit", "PERMISSION_AND_AD", 0),
         ("REQUEST_CLAIM", "job-variety", "submit", "claim request", 0),
@@ -74,12 +74,12 @@ def test_a_cut_never_makes_one_message_pass_for_another(command, scenario, host,
         ("CCB_REGISTER", "ccb-nat", "exec1", "forwarded request", 0),
     ],
 )
-def test_a_late_start_decodes_all_that_follows(command, scenario, host, first, second_try):
+def test_a_late_start_decodes_all_that_follows(command, scenario, host, first, unplaced):
     packets = packets_in(command, scenario, host)
     whole = only_flow(packets)
     at = [one.name for one in whole].index(first)
     late = only_flow([packet for packet in packets if packet.frame >= whole[at].frame])
-    assert whole_names(late) == whole_names(whole[at + second_try :])
+    assert whole_names(late) == whole_names(whole[at + unplaced :])
 
 
 def test_a_hole_in_a_file_costs_that_file_alone():
