@@ -202,22 +202,15 @@ class Index:
         for host, time in ((second, tcp.sides[0].rtt_min), (first, tcp.sides[1].rtt_min)):
             if time is not None:
                 self.round_trips[host] = min(time, self.round_trips.get(host, time))
+        side = tcp.ended_by
         if (
-            tcp.ended_by is not None
-            and tcp.ended_time == tcp.longest_silence_start + tcp.longest_silence
-            and tcp.longest_silence >= SECOND
+            side is not None
+            and (closing := track.closings[side])
+            and _had_waited(track, side, closing[0])
         ):
-            mark = (
-                tcp.ended_time or 0,
-                tcp.ended_frame or 0,
-                flow.id,
-                tcp.ended_by,
-                0,
-                NO_FRAGMENT,
-                1,
-            )
-            track.gave_up = tcp.ended_by
-            self.landmarks.add(mark, (GAVE_UP, track.ends[tcp.ended_by][0]))
+            track.gave_up = side
+            mark = (closing[0], closing[1], flow.id, side, 0, NO_FRAGMENT, 1)
+            self.landmarks.add(mark, (GAVE_UP, track.ends[side][0]))
         names = [*flow.commands, *filter(None, [session.outcome])]
         if track.opened:
             names += [DIALLED] if track.established else [DIALLED, UNANSWERED]
@@ -227,3 +220,12 @@ class Index:
     def _landmark(self, name: str, track: Track, time: int, frame: int) -> None:
         keys = {name, (name, track.ends[0][0]), (name, track.ends[1][0])}
         self.landmarks.add((time, frame, track.id, 0, 0, NO_FRAGMENT, 1), *keys)
+
+
+def _had_waited(track: Track, side: int, closed: int) -> bool:
+    """Whether the side sent no data in the second before it closed, last words apart."""
+    values = track.packets[side]
+    for at in range(len(values) - PACKET_FIELDS, -1, -PACKET_FIELDS):
+        if values[at + 5] and values[at] < closed - SECOND // 10:
+            return values[at] <= closed - SECOND
+    return track.start <= closed - SECOND

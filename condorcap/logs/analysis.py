@@ -27,6 +27,7 @@ _NOTES_PER_TOPIC: Final = 10  # the first so many, and as many of the last
 _MOST_TOPICS: Final = 5000
 _LONGEST_NOTE: Final = 1000
 _FILES_NAMED: Final = 3
+_ADVICE: Final = "If it does overlap the capture, give --log-timezone or --log-offset"
 
 Reading = tuple[LogLine, Match | None, Matcher, Clock]
 
@@ -157,13 +158,11 @@ class LogAnalysis:
             names = [_name(clock) for clock in self.clocks if clock.problem == problem]
             if len(names) > _FILES_NAMED + 1:
                 names[_FILES_NAMED:] = [f"{len(names) - _FILES_NAMED} more"]
-            advice = "" if problem == NO_OVERLAP else (
-                ", so it may not overlap the capture; if it does, give --log-timezone or"
-                " --log-offset"
-            )  # fmt: skip
-            verb = "is not used" if problem == NO_OVERLAP else "is not aligned"
-            each = "each of " if len(names) > 1 else ""
-            warnings.append(f"{each}{', '.join(names)} {verb}: {problem}{advice}")
+            listed = ("each of " if len(names) > 1 else "") + ", ".join(names)
+            if problem == NO_OVERLAP:
+                warnings.append(f"{listed} is not used: {problem}")
+            else:
+                warnings.append(f"{listed} is not aligned: {problem}. {_ADVICE}")
         warnings += [
             f"{_name(clock)} is read as you said, but {clock.doubt}"
             for clock in self.clocks

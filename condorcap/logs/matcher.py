@@ -25,7 +25,6 @@ LASTING_STARTS: Final = (*patterns.BOUND_STARTS, "Starting a", "** PID")
 
 _UNMEASURED_SKEW: Final = SECOND
 _IN_TRANSIT: Final = 50 * MILLISECOND
-_LINGER: Final = 600 * SECOND  # a stalled daemon gets to a connection long after its last packet
 _MOST_PROCESSES: Final = 20_000
 _NOWHERE: Final = Socket(None, None)
 
@@ -141,7 +140,7 @@ class Matcher:
         if peer is None:
             return None  # shared port handing a connection over
         own = first_address(own_text) if self._moments.is_peer(peer.host) else None
-        place = None if own is None else self._connection(line, own, peer)
+        place = None if own is None else self._moments.connection(own, peer, *self._window(line))
         socket = self._last_used[line.pid] = Socket(peer, place)
         self._descriptors.opened(line.pid, fd, socket)
         if place is None:
@@ -155,14 +154,6 @@ class Matcher:
         self._moments.connected.add(track.id)
         time, frame = first_packet(track, 1 - side, SYN, False) or (track.start, track.frame)
         return self._own(line, (track, side, frame, time), True)
-
-    def _connection(self, line: LogLine, own: LogAddress, peer: LogAddress) -> Place | None:
-        since, until = self._window(line)
-        for track, side in lookup.connections(self._index, own, peer, until):
-            translated = own.host not in (None, track.ends[side][0])
-            stale = since > (track.start + SECOND if translated else track.end + _LINGER)
-            return None if stale else (track, side)
-        return None
 
     def _close(self, line: LogLine) -> Match | None:
         address, _, fd = line.text.rpartition(" fd=")
@@ -236,7 +227,7 @@ class Matcher:
             return self._own(line, match)
         if (port := patterns.LOCAL_PORT.match(text)) and (peer := first_address(text)):
             own = LogAddress(None, int(port[1]))
-            place = self._connection(line, own, peer)
+            place = self._moments.connection(own, peer, *self._window(line))
             return place and self._own(line, (*place, None, None))
         return self._by_address(line) if "<" in text else None
 
@@ -279,29 +270,8 @@ class Matcher:
         return None
 
     def _by_peer(self, line: LogLine, peer: LogAddress, servers_too: bool) -> Place | None:
-        ports = self._index.by_port if servers_too else self._index.client_ports
-        if peer.port not in ports or not self._moments.is_peer(peer.host):
-            return None
-        since, until = self._window(line)
-        places = [
-            (track, side)
-            for track, side in lookup.connections(self._index, None, peer, until)
-            if track.established and (not self._hosts or track.ends[side][0] in self._hosts)
-        ]
-        for track, side in places[:1]:
-            if side == (1 if track.opened else 1 - track.client_side):
-                return None if track.closed and since > track.end + _LINGER else (track, side)
-        if not servers_too:
-            return None
         pid = line.pid or self._writer.pid
-        live = [
-            (track, side)
-            for track, side in places
-            if (not track.closed or since <= track.end)
-            and track.id not in self._moments.connected
-            and (pid is None or track.client_pid in (None, pid) or side != track.client_side)
-        ]
-        return live[0] if len(live) == 1 else None
+        return self._moments.by_peer(peer, servers_too, pid, *self._window(line))
 
     def _own(self, line: LogLine, match: Match | None, opened: bool = False) -> Match | None:
         """Records that the line's process is at that end of the flow."""

@@ -1,4 +1,4 @@
-"""Lines that are matched by their time: datagrams, failed connects and landmarks."""
+"""Which of the flows and datagrams that a line could mean it does, given its time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dissectors.packet import SECOND
 Match = tuple[Track, int, int | None, int | None]
 """A flow, the side of it that logged the line, and the frame and time of a packet."""
 
-_BACKLOG: Final = 600 * SECOND  # how long a datagram may wait for a stalled daemon
+_BACKLOG: Final = 600 * SECOND  # how long a datagram or connection may wait for a stalled daemon
 _HANDSHAKE: Final = 120 * SECOND
 _SHADOW_START: Final = 60 * SECOND
 _RETRY_PAUSE: Final = 70 * SECOND  # the longest between two SYNs
@@ -49,6 +49,39 @@ class Moments:
     def is_peer(self, host: str | None) -> bool:
         """Whether the capture has any traffic between the log's host and this one."""
         return host is None or host in self._peers
+
+    def connection(self, own: LogAddress, peer: LogAddress, since: int, until: int) -> Place | None:
+        for track, side in lookup.connections(self._index, own, peer, until):
+            translated = own.host not in (None, track.ends[side][0])
+            stale = since > (track.start + SECOND if translated else track.end + _BACKLOG)
+            return None if stale else (track, side)
+        return None
+
+    def by_peer(
+        self, peer: LogAddress, servers_too: bool, pid: int | None, since: int, until: int
+    ) -> Place | None:
+        """A client's port names its connection. A server's does only if just one is open."""
+        ports = self._index.by_port if servers_too else self._index.client_ports
+        if peer.port not in ports or not self.is_peer(peer.host):
+            return None
+        places = [
+            (track, side)
+            for track, side in lookup.connections(self._index, None, peer, until)
+            if track.established and (not self._hosts or track.ends[side][0] in self._hosts)
+        ]
+        for track, side in places[:1]:
+            if side == (1 if track.opened else 1 - track.client_side):
+                return None if track.closed and since > track.end + _BACKLOG else (track, side)
+        if not servers_too:
+            return None
+        live = [
+            (track, side)
+            for track, side in places
+            if (not track.closed or since <= track.end)
+            and track.id not in self.connected
+            and (pid is None or track.client_pid in (None, pid) or side != track.client_side)
+        ]
+        return live[0] if len(live) == 1 else None
 
     def datagram(self, line: LogLine, since: int, until: int) -> Match | None:
         sent = line.text[0] == "S"

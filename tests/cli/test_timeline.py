@@ -94,6 +94,14 @@ def test_one_job(scenario):
     assert {row["flow"] for row in found} - {None} == {flow["flow"] for flow in flows}
 
 
+def test_keys_reveal_a_job():
+    pcap, folder = capture("secure-keys", "submit"), logs("secure-keys", "submit")
+    by_keys = rows("flows", pcap, "--job", "1.0", "--keys", folder)
+    (activation,) = [flow for flow in by_keys if flow["command"] == "ACTIVATE_CLAIM"]
+    shadow_log = only(log_text("secure-keys", "submit", "ShadowLog"), r"\(1\.0\).*CONNECT")
+    assert f"<{activation['client']}?" in shadow_log
+
+
 def test_a_job_is_found_on_the_wire_alone():
     shadow_log = only(log_text("healthy-clear", "submit", "ShadowLog"), r"\(1\.0\).*CONNECT")
     flows = rows("flows", HEALTHY, "--job", "1.0")

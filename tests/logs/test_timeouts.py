@@ -52,12 +52,19 @@ def test_a_timeout_that_names_no_address(tmp_path, pattern):
     assert len({note.flow for note in found}) == 3
 
 
-def test_two_lines_are_enough(tmp_path):
-    log = saved(tmp_path, "mail", only(SCHED_LOG, "timeout reading"))
-    run = run_with(SUBMIT, log)
+@pytest.mark.parametrize(
+    ("scenario", "host", "name", "verdict"),
+    [
+        ("negotiator-firewall", "submit", "SchedLog", "never sent"),
+        ("mtu-blackhole", "exec1", "StartLog", "behind a hole"),
+    ],
+)
+def test_two_lines_are_enough(tmp_path, scenario, host, name, verdict):
+    log = saved(tmp_path, "mail", only(log_text(scenario, host, name), "timeout reading"))
+    run = run_with(capture(scenario, host), log)
     assert abs(run.logs.clocks[0].offset) <= run.logs.clocks[0].uncertainty
     assert run.logs.clocks[0].uncertainty < 10**9
-    assert [note.verdict for note in run.logs.find("timeout")] == ["never sent"] * 2
+    assert [note.verdict for note in run.logs.find("timeout")] == [verdict] * 2
 
 
 def test_bytes_that_arrived_and_were_not_read(tmp_path):
