@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Final
 
 from condorcap.analysis.events import LOG, LONG_SILENCE, Entry
@@ -35,6 +36,7 @@ def log_entries(
 
 
 def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool) -> Iterator[Entry]:
+    redacted = lru_cache(maxsize=256)(redact_line)  # most lines are repeats
     previous = 0
     for line, match, matcher, clock in logs.read(file, True):
         track, side, frame, packet_time = match or (None, 0, None, None)
@@ -55,7 +57,7 @@ def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool)
         if not scope.wants(time, flow, job, clock.host, note.peer if note else None):
             continue
         text = f"{line.text}\n{line.continuation}" if line.continuation else line.text
-        entry = Entry(time, LOG, text if show_secrets else redact_line(text), frame, flow)
+        entry = Entry(time, LOG, text if show_secrets else redacted(text), frame, flow)
         entry.source, entry.line, entry.job = clock.log, line.number, job
         if track is not None:
             entry.sender, entry.receiver = track.ends[side], track.ends[1 - side]

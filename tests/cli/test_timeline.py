@@ -95,7 +95,7 @@ def test_one_job(scenario):
 
 
 def test_keys_reveal_a_job():
-    pcap, folder = capture("secure-keys", "submit"), logs("secure-keys", "submit")
+    pcap, folder = capture("secure-keys", "submit"), logs("secure-keys", "submit").parent
     by_keys = rows("flows", pcap, "--job", "1.0", "--keys", folder)
     (activation,) = [flow for flow in by_keys if flow["command"] == "ACTIVATE_CLAIM"]
     shadow_log = only(log_text("secure-keys", "submit", "ShadowLog"), r"\(1\.0\).*CONNECT")
