@@ -91,7 +91,7 @@ class Sniffer:
             self.analyzer.advance(complete_until)
         if abs(self.analyzer.now - self._forgot_at) > _FORGET_EVERY:
             self._forgot_at = self.analyzer.now
-            self.analyzer.ledger.forget(self.analyzer.now - self._forget_after)
+            self._judge.forget(self.analyzer.now - self._forget_after)
 
     def _take(self, patience: int) -> bool:
         packets = self.capture.read(patience / SECOND)

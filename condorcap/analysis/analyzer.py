@@ -98,6 +98,16 @@ class Analyzer:
         for hook in self.hooks.tick:
             hook(now)
 
+    def forget(self, before: int, keep: set[str]) -> None:
+        """For a pass with no end: drops idle ads and senders, and hosts that nothing refers to."""
+        self.ledger.forget(before)
+        hosts = set(keep)
+        for sender in self.ledger.senders.values():
+            hosts.update((sender.host, sender.collector[0]))
+        for flow in self._flows.open.values():
+            hosts.update((flow.client[0], flow.server[0]))
+        self.hosts.keep_only(hosts)
+
     def finish(self) -> None:
         """The capture is over."""
         self.ledger.capture_end = self.now

@@ -128,6 +128,18 @@ class Hosts:
             if alias and _HOST_NAME.fullmatch(alias):
                 self.names[endpoint[0]] = alias
 
+    def keep_only(self, hosts: set[str]) -> None:
+        """Forgets other hosts, but not the addresses that these advertise from behind NAT."""
+        self._recent.clear()
+        self.advertised = {
+            end: known
+            for end, known in self.advertised.items()
+            if end[0] in hosts or not hosts.isdisjoint(known.speaks_from)
+        }
+        named = hosts | {end[0] for end in self.advertised}
+        self.names = {host: name for host, name in self.names.items() if host in named}
+        self.speakers = {host: None for host in self.speakers if host in hosts}
+
     def _forget_oldest(self) -> None:
         for table in (self.names, self.advertised, self.speakers):
             if len(table) > limits.TRACKED_HOSTS:

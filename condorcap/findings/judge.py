@@ -71,6 +71,10 @@ class Judge:
         self._secrets = Secrets(analyzer)
         self._brokered = Brokered(analyzer)
 
+    def forget(self, before: int) -> None:
+        """For a pass with no end: drops what was idle since then, and is in no finding."""
+        self._analyzer.forget(before, self._connections.forget(before))
+
     def verdict(
         self,
         logs: LogAnalysis | None = None,

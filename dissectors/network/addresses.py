@@ -5,7 +5,7 @@ from __future__ import annotations
 from ipaddress import IPv6Address
 from typing import Final
 
-_CACHED: Final = 65536
+_CACHED: Final = 8192
 _IPV4_MAPPED: Final = bytes(10) + b"\xff\xff"
 
 

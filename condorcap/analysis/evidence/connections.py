@@ -66,6 +66,21 @@ class Connections:
         tally.absorb(self._closed)
         return tally
 
+    def forget(self, before: int) -> set[str]:
+        """Drops idle paths that never had trouble, and gives the hosts of the others."""
+        closed = self._closed
+        troubled = {host for key in closed.series for host in (key[1], key[2])}
+        # The latest stays, since no path at all means that no traffic was seen.
+        cut = min(before, max([path.last_heard for path in closed.paths.values()], default=0))
+        closed.paths = {
+            pair: path
+            for pair, path in closed.paths.items()
+            if path.lost or path.last_heard >= cut or troubled.issuperset(pair)
+        }
+        self._signs = {pair: sign for pair, sign in self._signs.items() if sign.time >= before}
+        self._openings = {pair: time for pair, time in self._openings.items() if time >= before}
+        return troubled | {host for pair in closed.paths for host in pair}
+
     def _flow_closed(self, flow: Flow) -> None:
         self._add(self._closed, flow)
         self._disowned.discard(flow.id)

@@ -77,6 +77,8 @@ class Updates:
             rhythm = rhythms.get(flow.id)
             if rhythm is not None and (not rhythm.jump or len(rhythms) > 16):
                 del rhythms[flow.id]
+                if not rhythms:
+                    del self.rhythms[flow.client[0], flow.server]
 
     def _message(self, flow: Flow, message: Message) -> None:
         if message.name != "answer" or message.command_name != "QUERY_STARTD_ADS":

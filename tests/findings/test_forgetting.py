@@ -1,0 +1,54 @@
+"""A pass with no end keeps what its findings need, and nothing of hosts that came and went."""
+
+import pytest
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.capture.files import Capture
+from condorcap.findings.finding import INFO
+from condorcap.findings.judge import Judge
+from dissectors.packet import SECOND
+from tests.captures import timed, write_pcap
+from tests.machines import Machine
+from tests.recordings import capture
+
+
+def idle_for_an_hour(path):
+    source = Capture([path])
+    analyzer = Analyzer(source.info, idle_limit=600 * SECOND)
+    judge = Judge(analyzer)
+    for batch in source.batches():
+        analyzer.feed(batch)
+    analyzer.advance(analyzer.now + 3600 * SECOND)
+    return analyzer, judge
+
+
+def test_a_host_that_lost_nothing_is_forgotten(tmp_path):
+    lossy, gone, last = (Machine(number, 1) for number in (1, 2, 3))
+    frames = (
+        lossy.update() + lossy.update()[:-1] + gone.connection() + gone.update() + last.update()
+    )
+    analyzer, judge = idle_for_an_hour(write_pcap(tmp_path / "pool.pcap", timed(frames)))
+    assert gone.address in analyzer.hosts.names
+    judge.forget(analyzer.now - 600 * SECOND)
+    assert {lossy.address, last.address} <= set(analyzer.hosts.names)
+    hosts = analyzer.hosts
+    assert gone.address not in [
+        *hosts.names,
+        *hosts.speakers,
+        *(end[0] for end in hosts.advertised),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "host"),
+    [("udp-loss", "cm"), ("tcp-loss", "submit"), ("connect-refused", "submit")],
+)
+def test_findings_outlast_forgetting(scenario, host):
+    analyzer, judge = idle_for_an_hour(capture(scenario, host))
+
+    def serious():
+        return [(one.id, one.subject) for one in judge.verdict().findings if one.severity != INFO]
+
+    before = serious()
+    judge.forget(analyzer.now - 600 * SECOND)
+    assert serious() == before != []
