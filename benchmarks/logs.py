@@ -1,6 +1,7 @@
 """Times reading and matching a log, against a bare read-and-split loop in the same run."""
 
 import argparse
+import gc
 import lzma
 import re
 import struct
@@ -104,6 +105,7 @@ def main() -> None:
     parser.add_argument("--copies", type=int, default=300, help="minutes of log")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
+    gc.set_threshold(50_000, 20, 20)  # as the command does
     with tempfile.TemporaryDirectory() as folder:
         for captured in (options.copies // 10, options.copies):
             print(f"The capture covers {captured} of the log's {options.copies} minutes")
