@@ -211,6 +211,7 @@ def _dead(case: Case, group: list[Series]) -> Finding:
         f"acknowledged, though {_repeats(group)}. {case.first_at(group)}",
         evidence=[*case.pairs(group), _liveness(case, group[0])[1]],
         advice=f"check that {case.targets(group)} stayed up, and whether a route or a firewall "
-        "changed at that time. A capture there shows which direction fails.",
+        "changed at that time. A capture there shows which direction fails; one that starts "
+        "earlier shows if the connection had been idle.",
         logged=_LOGGED,
     )

@@ -1,15 +1,18 @@
 """Verdicts on recordings, as they are or spoilt the ways that real captures are."""
 
-import copy
 import functools
 import random
 
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.capture.info import CaptureInfo
 from condorcap.findings.judge import Judge
-from dissectors.packet import TCP
+from dissectors.packet import TCP, Packet
 from tests.captures import read_packets
 from tests.recordings import capture
+
+_OTHER_FIELDS = """
+    source_port destination_port ip_id ip_length length duplicate seq ack flags window options
+"""
 
 
 @functools.cache
@@ -45,13 +48,6 @@ def told(finding):
     return " ".join(map(str, [finding.summary, *finding.evidence, finding.advice]))
 
 
-def changed(packet, **fields):
-    packet = copy.copy(packet)
-    for name, value in fields.items():
-        setattr(packet, name, value)
-    return packet
-
-
 def thinned(packets, share, seed):
     """The capture misses TCP packets that the hosts did get."""
     chance = random.Random(seed)
@@ -59,7 +55,14 @@ def thinned(packets, share, seed):
 
 
 def clipped(packets, length):
-    return [changed(one, payload=one.payload[:length]) for one in packets]
+    def cut(whole):
+        packet = Packet(whole.time, whole.frame, whole.protocol, whole.source, whole.destination)
+        for name in _OTHER_FIELDS.split():
+            setattr(packet, name, getattr(whole, name))
+        packet.payload = whole.payload[:length]
+        return packet
+
+    return [cut(one) for one in packets]
 
 
 def one_sided(packets, host, outgoing):

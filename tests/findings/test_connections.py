@@ -127,6 +127,13 @@ def test_a_silence_that_nothing_ends_needs_a_second(script):
     assert faults(verdict(script)) == {"daemon.stall"}
 
 
+def test_a_reset_shows_that_the_capture_missed_the_answer(script):
+    call = script.call(0, EXEC, COLLECTOR).opened().says(CLIENT, QUERY)
+    call.says(SERVER, wire.integer(0)).raw(CLIENT, RST | ACK, after=30)
+    *before, _answer, _acknowledgement, reset = script.packets()
+    assert not faults(judged([*before, reset]))
+
+
 def test_a_collector_that_stops_reading(script):
     call = updating(script).says(CLIENT, UPDATE, window=0)
     for pause in (1, 2, 4, 8):

@@ -12,6 +12,7 @@ from condorcap.analysis.evidence.examination import (
     ended_silence,
     examine,
     round_pause,
+    shows_a_gap,
 )
 from condorcap.analysis.evidence.incidents import Incident, Sign
 from condorcap.analysis.evidence.tally import Tally, calls_collector
@@ -46,6 +47,7 @@ class Connections:
         self._reverse: dict[int, Sign] = {}
         self._reporters: dict[int, str] = {}
         self._disowned: set[int] = set()
+        self._gapped: set[int] = set()
         self._closed_windows: dict[int, Incident] = {}
         self._rounds: dict[int, Sign] = {}  # the latest message, if the negotiator is to go on
         # Where a standard universe file stream was said to be: who said so, and in which frame.
@@ -84,6 +86,7 @@ class Connections:
     def _flow_closed(self, flow: Flow) -> None:
         self._add(self._closed, flow)
         self._disowned.discard(flow.id)
+        self._gapped.discard(flow.id)
         if self._reverse or self._reporters or self._closed_windows or self._rounds:
             self._rounds.pop(flow.id, None)
             self._reverse.pop(flow.id, None)
@@ -126,7 +129,8 @@ class Connections:
         if flow.command == "NEGOTIATE":
             incident.daemon = "schedd" if to_server else "negotiator"
         if incident.kind in (kinds.SILENCE, kinds.ROUND_PAUSE):
-            if analyzer.ledger.book.was_blind(incident.start, incident.end):
+            blind = analyzer.ledger.book.was_blind(incident.start, incident.end)
+            if blind or flow.id in self._gapped:
                 return
             activated = flow.command_messages > 1 or incident.note == "activation reply"
             if flow.command == "ACTIVATE_CLAIM" and to_server and activated:
@@ -147,8 +151,11 @@ class Connections:
             sign = self._signs.get((tcp.hosts[1], tcp.hosts[0]))
             if sign is not None and sign.time > self._openings.get(tcp.hosts, 0):
                 self._reverse[flow.id] = sign
-        elif kind == RESET and not packet.flags & ACK:
-            self._disowned.add(flow.id)
+        elif kind == RESET:
+            if shows_a_gap(flow, side, packet):
+                self._gapped.add(flow.id)
+            elif not packet.flags & ACK:
+                self._disowned.add(flow.id)
         elif kind == WINDOW_PROBE:
             sender = tcp.sides[1] if side else tcp.sides[0]
             if sender.acked_time and packet.time - sender.acked_time >= self._floors.stall:

@@ -11,7 +11,7 @@ from condorcap.analysis.waits import Wait
 from dissectors.cedar import session as outcomes
 from dissectors.cedar.commands import UPDATES
 from dissectors.cedar.message import PEER, Message
-from dissectors.packet import SECOND
+from dissectors.packet import ACK, SECOND, Packet
 from dissectors.tcp.direction import Direction
 
 # How a silence ended.
@@ -81,6 +81,18 @@ def round_pause(
 def is_seen_whole(flow: TcpFlow) -> bool:
     first, second = flow.tcp.sides
     return first.clipped_bytes == 0 and second.clipped_bytes == 0 and _has_no_gaps(flow)
+
+
+def shows_a_gap(flow: TcpFlow, side: int, reset: Packet) -> bool:
+    """Whether a reset's numbers lie beyond all that was seen. Nothing else will say so."""
+    sender, receiver = _direction(flow, side), _direction(flow, 1 - side)
+    return _is_beyond(sender, reset.seq) or (
+        reset.flags & ACK != 0 and _is_beyond(receiver, reset.ack)
+    )
+
+
+def _is_beyond(side: Direction, number: int) -> bool:
+    return side.numbering.anchored and side.numbering.offset(number, side.sent) > side.sent + 1
 
 
 def _has_no_gaps(flow: TcpFlow) -> bool:
