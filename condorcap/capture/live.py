@@ -21,6 +21,7 @@ class LiveCapture:
     def __init__(self, interface: Interface) -> None:
         self.interface = interface
         self.info = CaptureInfo()
+        self.info.files = [interface.name]
         self.up = True
         self._notices: deque[str] = deque(maxlen=20)
         self.ring: Ring | None = None
@@ -87,13 +88,13 @@ class LiveCapture:
             self._notices.append(f"{error}. Writing has stopped; the analysis goes on")
         self._name_files(ring)
         if self.ring is None:
-            self.info.files.append("")
+            self.info.files.append("after-writing-stopped")
             self.info.first_frames.append(ring.records + 1)
 
     def _name_files(self, ring: Ring) -> None:
-        """Frames that are in no file keep their number from the start, and have no file name."""
+        """Frames that are in no file go by the interface's name, and count from the start."""
         kept = [*zip(ring.first_records, map(str, ring.paths), strict=False)][::-1]
         if kept[0][0] > 1:
-            kept.insert(0, (1, ""))
+            kept.insert(0, (1, self.interface.name))
         self.info.first_frames = [first for first, _ in kept]
         self.info.files = [path for _, path in kept]

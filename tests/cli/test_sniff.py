@@ -248,7 +248,7 @@ def test_duration_ends_it_with_a_line_per_interval_and_then_the_report():
     lines = done.stdout.splitlines()
     assert done.returncode == 0
     assert re.match(r"\d\d:\d\d:\d\d 0 packets/s.*capture drops 0$", lines[0])
-    assert any(re.search(r": 0 packets, ", line) for line in lines[1:3])
+    assert any(line.startswith("lo: 0 packets, ") for line in lines[1:3])
 
 
 def test_a_closed_pipe_ends_it_quietly():
