@@ -39,6 +39,21 @@ def test_a_host_that_lost_nothing_is_forgotten(tmp_path):
     ]
 
 
+def test_a_lasting_flow_sheds_its_delays_and_the_latency_table_keeps_them(tmp_path):
+    machine = Machine(1, 1)
+    source = Capture(
+        [write_pcap(tmp_path / "pool.pcap", timed(machine.update() + machine.update()))]
+    )
+    analyzer = Analyzer(source.info)
+    for batch in source.batches():
+        analyzer.feed(batch)
+    (flow,) = analyzer.open_flows()
+    assert flow.delays.count == 2
+    analyzer.forget(0, set())
+    assert flow.delays is None
+    assert [group.total.count for group in analyzer.latency.groups.values()] == [2]
+
+
 @pytest.mark.parametrize(
     ("scenario", "host"),
     [("udp-loss", "cm"), ("tcp-loss", "submit"), ("connect-refused", "submit")],
