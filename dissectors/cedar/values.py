@@ -15,6 +15,7 @@ from dissectors.cedar.secrets import Secret
 INTEGER_SIZE: Final = 8
 SECRET_MARKER: Final = b"ZKM"
 NULL_STRING: Final = 0xAD
+_LONG_ATTRIBUTE: Final = 256
 
 _ATTRIBUTE: Final = re.compile(rb"[A-Za-z_]\w{0,200} {0,8}=")
 _CLEAR_SECRET: Final = re.compile(rb"[ -~]{4,}\0|\0\Z|\0{7}")
@@ -187,6 +188,9 @@ class Reader:
             if self._context is not None:
                 self._context.overruns.count("attributes per ad")
             raise Malformed
+        plain = self._plain_entries(count) if trailer and not self._prefixed else None
+        if plain is not None:
+            return ClassAd(plain)
         entries: list[bytes] = []
         was_partial, self.partial = self.partial, False
         try:
@@ -203,6 +207,16 @@ class Reader:
         ad = ClassAd(b"\0".join(entries), self.partial)
         self.partial = self.partial or was_partial
         return ad
+
+    def _plain_entries(self, count: int) -> bytes | None:
+        """Takes the usual ad in one piece: no secret marker, and two empty strings at its end."""
+        data, start = self._data, self.position
+        end = data.find(b"\0\0\0", start, start + count * _LONG_ATTRIBUTE)
+        entries = data[start : end + 1] if end >= 0 else b""
+        if not entries or entries.count(b"\0") != count or b"ZKM\0" in entries:
+            return None
+        self.position = end + 3
+        return entries
 
     def _attributes(self, count: int, entries: list[bytes]) -> None:
         while count > 0:
