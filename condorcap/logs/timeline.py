@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import heapq
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final
 
 from condorcap.analysis.events import LOG, LONG_SILENCE, Entry
+from condorcap.analysis.ordering import Reordering
 from condorcap.analysis.wording import duration
 from condorcap.logs.analysis import LogAnalysis
 from condorcap.logs.reader import LogFile
-from condorcap.logs.redaction import redact_line
+from condorcap.logs.redaction import redact_keys, redact_line
 from condorcap.logs.scope import Scope
 
-_REORDERED: Final = 512
+_HELD_LINES: Final = 512
 _ALARMING: Final = re.compile(
     r"(?:ERROR|Error|WARNING|Failed|Can't|Could not|Lost connection)\b"
     r"|\*\* condor_(?!shadow|starter)\w+ .* STARTING UP"
@@ -27,16 +27,16 @@ def log_entries(
     logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool
 ) -> Iterator[Entry]:
     """In order of time. Processes that share a file write a little out of order."""
-    held: list[tuple[int, int, Entry]] = []
+    held: Reordering[Entry] = Reordering(lambda entry: entry.time, _HELD_LINES)
     for entry in _entries(logs, file, scope, show_secrets):
-        heapq.heappush(held, (entry.time, entry.line or 0, entry))
-        if len(held) > _REORDERED:
-            yield heapq.heappop(held)[2]
-    yield from (entry for _, _, entry in sorted(held))
+        held.add(entry)
+        yield from held.due()
+    yield from held.rest()
 
 
 def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool) -> Iterator[Entry]:
-    redacted = lru_cache(maxsize=256)(redact_line)  # most lines are repeats
+    # Most lines are repeats.
+    redacted = lru_cache(maxsize=256)(redact_keys if show_secrets else redact_line)
     previous = 0
     for line, match, matcher, clock in logs.read(file, True):
         track, side, frame, packet_time = match or (None, 0, None, None)
@@ -57,7 +57,7 @@ def _entries(logs: LogAnalysis, file: LogFile, scope: Scope, show_secrets: bool)
         if not scope.wants(time, flow, job, clock.host, note.peer if note else None):
             continue
         text = f"{line.text}\n{line.continuation}" if line.continuation else line.text
-        entry = Entry(time, LOG, text if show_secrets else redacted(text), frame, flow)
+        entry = Entry(time, LOG, redacted(text), frame, flow)
         entry.source, entry.line, entry.job = clock.log, line.number, job
         if track is not None:
             entry.sender, entry.receiver = track.ends[side], track.ends[1 - side]

@@ -143,4 +143,6 @@ def test_secrets_in_log_lines_are_redacted(tmp_path):
         assert "KEYPRINTF" in shown
         assert "\x1b" not in shown
         assert not any(secret in shown for secret in (*keys, "0123456789abcdef"))
-    assert claim in text(*arguments, "--format", "json", "--show-secrets")
+    shown = text(*arguments, "--format", "json", "--show-secrets")
+    assert claim in shown
+    assert not any(key in shown for key in keys)
