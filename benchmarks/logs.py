@@ -12,8 +12,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from condorcap.logs.reader import LogFile
-from condorcap.pipeline import Run
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 
 RECORDING = Path(__file__).parent.parent / "pcaps" / "healthy-clear"
 PERIOD_S = 60  # longer than the recording

@@ -36,7 +36,7 @@ def analyze(
 
     Each keyword is the command-line option of that name; `interval` is in seconds.
     """
-    from condorcap.request import Request
+    from condorcap.runs.request import Request
     from dissectors.packet import SECOND
 
     if interval is not None and not 0.001 <= interval <= 10**9:
@@ -58,12 +58,13 @@ def messages(
     paths: Paths, *, keys: Paths | None = None, show_secrets: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Every CEDAR message, one at a time, as the rows of `condorcap messages --format json`."""
-    from condorcap.pipeline import Run
     from condorcap.report.messages import message_row
-    from condorcap.request import Request
+    from condorcap.runs.request import Request
+    from condorcap.runs.rows import read_messages
+    from condorcap.runs.run import Run
 
     run = Run(Request(_paths(paths), keys=_paths(keys)))
-    for flow, message in run.messages():
+    for flow, message in read_messages(run):
         yield message_row(flow, message, run.capture.info, show_secrets)
 
 
@@ -75,10 +76,10 @@ def compare(first: Paths, second: Paths) -> DataFrame:
     from condorcap.analysis.compare.comparison import Comparison
     from condorcap.analysis.compare.point import Point
     from condorcap.analysis.selection import Selection
-    from condorcap.pipeline import Run
     from condorcap.report.compare import COMPARE_COLUMNS, compare_caveats, compare_rows
     from condorcap.report.frames import data_frame
-    from condorcap.request import Request
+    from condorcap.runs.request import Request
+    from condorcap.runs.run import Run
 
     runs = [Run(Request(_paths(paths))) for paths in (first, second)]
     one, other = (Point(run.analyzer) for run in runs)

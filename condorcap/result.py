@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from condorcap.report.tables import Columns, Row
-    from condorcap.request import Request
+    from condorcap.runs.request import Request
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,17 +46,17 @@ class Analysis:
 
     def __init__(self, request: Request, interval: int | None) -> None:
         from condorcap.analysis.series import Series
-        from condorcap.pipeline import Run
         from condorcap.report.verdict import finding_row
-        from condorcap.study import Study
+        from condorcap.runs.judging import Judging
+        from condorcap.runs.run import Run
 
         self._request = request
         self._versions = _versions(request.captures)
         self._run = run = Run(request, interval)
         self._series = Series(run.analyzer, interval)
-        study = Study(run)
+        judging = Judging(run)
         run.complete()
-        verdict = study.verdict()
+        verdict = judging.verdict()
         self.headline: str = verdict.headline
         self.findings: list[Finding] = [
             _finding(finding_row(finding, run.capture.info)) for finding in verdict.findings
@@ -103,38 +103,42 @@ class Analysis:
     @cached_property
     def flows(self) -> DataFrame:
         """HTCondor's connections and streams of datagrams."""
-        from condorcap.pipeline import Run
         from condorcap.report.flows import FLOW_COLUMNS, flow_row
+        from condorcap.runs.rows import read_flows
+        from condorcap.runs.run import Run
 
         run = Run(self._again("flows"))
         info, hosts = run.capture.info, run.analyzer.hosts
-        return _table(FLOW_COLUMNS, (flow_row(one, info, hosts, run.logs) for one in run.flows()))
+        rows = (flow_row(one, info, hosts, run.logs) for one in read_flows(run))
+        return _table(FLOW_COLUMNS, rows)
 
     @cached_property
     def messages(self) -> DataFrame:
         """Every message with its ads. For a large capture, use `condorcap.messages` instead."""
-        from condorcap.pipeline import Run
         from condorcap.report.messages import MESSAGE_COLUMNS, message_row
+        from condorcap.runs.rows import read_messages
+        from condorcap.runs.run import Run
 
         run = Run(replace(self._again("messages"), logs=()))
         info, secrets = run.capture.info, self._request.show_secrets
-        return _table(MESSAGE_COLUMNS, (message_row(*one, info, secrets) for one in run.messages()))
+        rows = (message_row(*one, info, secrets) for one in read_messages(run))
+        return _table(MESSAGE_COLUMNS, rows)
 
     @cached_property
     def jobs(self) -> DataFrame:
         """A row for each attempt to run a job."""
-        from condorcap.attempts import attempts
-        from condorcap.pipeline import Run
         from condorcap.report.jobs import JOB_COLUMNS, job_row
+        from condorcap.runs.rows import read_attempts
+        from condorcap.runs.run import Run
 
         run = Run(self._again("jobs"))
-        return _table(JOB_COLUMNS, (job_row(one, run.capture.info) for one in attempts(run)))
+        return _table(JOB_COLUMNS, (job_row(one, run.capture.info) for one in read_attempts(run)))
 
     @cached_property
     def timeline(self) -> DataFrame:
         """Packets and log lines on one clock."""
-        from condorcap.pipeline import Run
         from condorcap.report.timeline import TIMELINE_COLUMNS, timeline_row
+        from condorcap.runs.run import Run
 
         run = Run(self._again("timeline"), timeline=True)
         info = run.capture.info
@@ -169,8 +173,8 @@ class Analysis:
     ) -> Axes:
         """A sequence diagram of a job, such as "12.0", or of a flow."""
         from condorcap.analysis.selection import Selection
-        from condorcap.pipeline import Run
         from condorcap.report.plots import ladder
+        from condorcap.runs.run import Run
 
         if job is None and flow is None:
             raise CondorcapError("a ladder shows one job or flow; give job= or flow=")

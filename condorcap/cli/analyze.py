@@ -9,10 +9,10 @@ import click
 from condorcap.cli.options import format_option, output_option, request_options
 from condorcap.cli.output import reporting, write_lines
 from condorcap.findings.finding import ERROR, WARNING
-from condorcap.pipeline import Run
 from condorcap.report.verdict import verdict_lines, verdict_object
-from condorcap.request import Request
-from condorcap.study import Study
+from condorcap.runs.judging import Judging
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 
 
 @click.command("analyze")
@@ -32,16 +32,16 @@ from condorcap.study import Study
 def command(request: Request, fail_on: str | None, form: str, output: str | None) -> None:
     """The verdict: what is wrong, where, and what to change."""
     run = Run(request, timeline=form == "html")
-    study = Study(run)
+    judging = Judging(run)
     if form == "html":
-        from condorcap.dossier import Dossier
+        from condorcap.runs.html_report import HtmlReport
 
-        dossier = Dossier(run)
+        report = HtmlReport(run)
     with reporting(run, output) as out:
         run.complete()
-        verdict = study.verdict()
+        verdict = judging.verdict()
         if form == "html":
-            out.write(dossier.html(verdict))
+            out.write(report.html(verdict))
         elif form == "json":
             print(json.dumps(verdict_object(run.analyzer, verdict, run.logs), indent=1), file=out)
         else:

@@ -8,19 +8,21 @@ from condorcap.analysis.compare.comparison import Comparison
 from condorcap.analysis.compare.point import Point
 from condorcap.analysis.selection import Moment, Selection
 from condorcap.cli.options import (
-    MomentType,
     format_option,
     host_option,
     keys_option,
     output_option,
+    port_option,
+    since_option,
     top_option,
+    until_option,
 )
 from condorcap.cli.output import opened, progress, warn, write_lines
 from condorcap.errors import CondorcapError
-from condorcap.pipeline import Run
 from condorcap.report import compare
 from condorcap.report.tables import write_rows
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 
 _VIEWS = {
     "path": (compare.COMPARE_COLUMNS, compare.compare_rows, compare.compare_text),
@@ -31,11 +33,9 @@ _VIEWS = {
 @click.command("compare")
 @click.argument("captures", nargs=2, metavar="CAPTURE_A CAPTURE_B")
 @host_option
-@click.option("--port", "ports", multiple=True, type=click.IntRange(0, 65535), metavar="PORT",
-    help="Only packets on this port, at either point. Repeatable.")  # fmt: skip
-@click.option("--since", type=MomentType(),
-    help="Start here, on A's clock: ISO 8601, a time of day (UTC), or +SECONDS.")  # fmt: skip
-@click.option("--until", type=MomentType(), help="Stop here.")
+@port_option
+@since_option
+@until_option
 @keys_option
 @click.option("--by", type=click.Choice(list(_VIEWS)), default="path", show_default=True,
     help="A row per sender, receiver and transport, or per update lost.")  # fmt: skip
@@ -54,7 +54,10 @@ def command(
     top: int,
     output: str | None,
 ) -> None:
-    """Loss and one-way delay between two capture points, whose clocks need not agree."""
+    """Loss and one-way delay between two capture points, whose clocks need not agree.
+
+    --host and --port match what either point saw. --since and --until are on A's clock.
+    """
     if captures == ("-", "-"):
         raise CondorcapError("only one of the two captures can come from standard input")
     runs = [Run(Request((path,), keys=keys)) for path in captures]

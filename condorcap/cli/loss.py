@@ -11,11 +11,11 @@ from condorcap.cli.options import (
     request_options,
     top_option,
 )
-from condorcap.cli.output import reporting, write_lines
-from condorcap.pipeline import Run
+from condorcap.cli.output import reporting, warn_unused, write_lines
 from condorcap.report import loss
 from condorcap.report.tables import write_rows
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 
 _VIEWS = {
     "sender": (loss.SENDER_COLUMNS, loss.sender_rows, loss.senders_text),
@@ -26,7 +26,8 @@ _VIEWS = {
 
 @click.command("loss")
 @request_options
-@click.option("--by", type=click.Choice(list(_VIEWS)), default="sender", show_default=True)
+@click.option("--by", type=click.Choice(list(_VIEWS)), default="sender", show_default=True,
+    help="A row per sender, per ad, or per interval of time.")  # fmt: skip
 @click.option("--interval", type=SecondsType(), help="Length of a row of --by time.")
 @format_option()
 @top_option
@@ -35,6 +36,11 @@ def command(
     request: Request, by: str, interval: int | None, form: str, top: int, output: str | None
 ) -> None:
     """The ledger of collector updates: received, lost and rejected."""
+    warn_unused("here: loss holds no secrets", "show_secrets")
+    if not request.job:
+        warn_unused("here without --job", "logs")
+    if by != "time":
+        warn_unused("without --by time", "interval")
     run = Run(request, interval)
     columns, rows, text = _VIEWS[by]
     with reporting(run, output) as out:

@@ -11,9 +11,11 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from condorcap.analysis.selection import Moment, Selection
-from condorcap.request import Request
+from condorcap.cli.output import warn
+from condorcap.runs.request import Request
 from dissectors.cedar.commands import NUMBERS, command_name
 from dissectors.packet import SECOND
 
@@ -29,10 +31,8 @@ class MomentType(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             if value.startswith("+") and 0 <= float(value) < _LONGEST_S:
                 return Moment(round(float(value) * SECOND), "start")
             if re.match(r"\d\d:", value):
-                stamp, origin = (
-                    datetime.combine(datetime(1970, 1, 1), time.fromisoformat(value)),
-                    "day",
-                )
+                stamp = datetime.combine(datetime(1970, 1, 1), time.fromisoformat(value))
+                origin = "day"
             else:
                 stamp, origin = datetime.fromisoformat(value), "epoch"
         except ValueError:
@@ -77,28 +77,32 @@ def _job(ctx: click.Context, param: click.Parameter, value: str | None) -> str |
 
 host_option = click.option("--host", "hosts", multiple=True, metavar="HOST",
     help="Only flows of this address, network or name. Repeatable.")  # fmt: skip
+port_option = click.option("--port", "ports", multiple=True, type=click.IntRange(0, 65535),
+    metavar="PORT", help="Only flows on this port. Repeatable.")  # fmt: skip
+since_option = click.option("--since", type=MomentType(),
+    help="Start here: ISO 8601 or a time of day (UTC unless it says), or +SECONDS.")  # fmt: skip
+until_option = click.option("--until", type=MomentType(), help="Stop here.")
 keys_option = click.option("--keys", multiple=True, metavar="PATH",
     help="Decrypt with the keys in these logs or files of claim ids. Repeatable.")  # fmt: skip
 secrets_option = click.option("--show-secrets", is_flag=True,
     help="Do not redact claim ids, transfer keys and tokens.")  # fmt: skip
 output_option = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 top_option = click.option("--top", type=click.IntRange(0), default=40, show_default=True,
-    metavar="N", help="Rows of text to show, the worst first; 0 for all.")  # fmt: skip
+    is_eager=True, metavar="N",  # eager, so that --format can see it
+    help="Rows of text to show, the worst first; 0 for all.")  # fmt: skip
 
 _SHARED = (
     click.argument("captures", nargs=-1, required=True, metavar="CAPTURE..."),
     host_option,
-    click.option("--port", "ports", multiple=True, type=click.IntRange(0, 65535), metavar="PORT",
-        help="Only flows on this port. Repeatable."),
+    port_option,
     click.option("--command", "commands", multiple=True, callback=_commands, metavar="NAME",
         help="Only flows with this command, by name or number. Repeatable."),
     click.option("--job", callback=_job, metavar="ID",
         help="Only the flows of this job, such as 12.0."),
     click.option("--flow", "flows", multiple=True, type=click.IntRange(1), metavar="ID",
         help="Only this flow. Repeatable."),
-    click.option("--since", type=MomentType(),
-        help="Start here: ISO 8601 or a time of day (UTC unless it says), or +SECONDS."),
-    click.option("--until", type=MomentType(), help="Stop here."),
+    since_option,
+    until_option,
     click.option("-Y", "display_filter", metavar="FILTER",
         help="Only flows with a packet that matches this Wireshark display filter."),
     keys_option,
@@ -115,8 +119,20 @@ _SHARED = (
 
 
 def format_option(*forms: str) -> Callable[[Command], Command]:
-    choices = click.Choice(forms or ("text", "json", "csv"))
-    return click.option("--format", "form", type=choices, default="text", show_default=True)
+    def check(ctx: click.Context, param: click.Parameter, form: str) -> str:
+        if form != "text" and ctx.get_parameter_source("top") is ParameterSource.COMMANDLINE:
+            warn([f"--top does nothing with --format {form}, which holds every row"])
+        return form
+
+    return click.option(
+        "--format",
+        "form",
+        type=click.Choice(forms or ("text", "json", "csv")),
+        default="text",
+        show_default=True,
+        callback=check,
+        help="The form of the output.",
+    )
 
 
 def request_options(command: Command) -> Command:

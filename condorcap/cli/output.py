@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TextIO
 
 import click
+from click.core import ParameterSource
 
 from condorcap.analysis.wording import plain
 from condorcap.errors import CondorcapError
-from condorcap.pipeline import Run
+from condorcap.runs.run import Run
 
 _PROGRESS_AFTER_S = 1.0
 
@@ -95,6 +96,17 @@ def progress(run: Run, wanted: bool = True) -> Iterator[None]:
 
 def write_lines(out: TextIO, lines: Iterable[str]) -> None:
     out.writelines(f"{line}\n" for line in lines)
+
+
+def warn_unused(where: str, *parameters: str) -> None:
+    """Warns of each of these parameters of the running command that the user gave."""
+    context = click.get_current_context()
+    warn(
+        f"{option.opts[-1]} does nothing {where}"
+        for option in context.command.params
+        if option.name in parameters
+        and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
+    )
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -8,10 +8,10 @@ import click
 
 from condorcap.analysis.series import Series
 from condorcap.cli.options import SecondsType, request_options
-from condorcap.cli.output import progress, replacing, warn
+from condorcap.cli.output import progress, replacing, warn, warn_unused
 from condorcap.errors import CondorcapError
-from condorcap.pipeline import Run
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 
 _KINDS = ("loss", "slots", "fragments", "latency", "ladder")
 _FORMS = ("png", "svg", "pdf")
@@ -19,7 +19,8 @@ _FORMS = ("png", "svg", "pdf")
 
 @click.command("plot")
 @request_options
-@click.option("--kind", type=click.Choice(_KINDS), default="loss", show_default=True)
+@click.option("--kind", type=click.Choice(_KINDS), default="loss", show_default=True,
+    help="What to draw; see above.")  # fmt: skip
 @click.option(
     "--interval", type=SecondsType(), help="Length of a step in time, for loss and slots."
 )
@@ -42,6 +43,10 @@ def command(request: Request, kind: str, interval: int | None, output: str) -> N
             "a ladder shows one job or flow; add --job or --flow, with an id from "
             "`condorcap jobs` or `condorcap flows`"
         )
+    if kind not in ("loss", "slots"):
+        warn_unused(f"in --kind {kind}", "interval")
+    if kind != "ladder":
+        warn_unused(f"in --kind {kind}", "show_secrets", *([] if request.job else ["logs"]))
     from condorcap.report.plots import canvas, fragments, ladder, latency, loss, slots
 
     run = Run(request, timeline=kind == "ladder")

@@ -9,11 +9,11 @@ import click
 from condorcap.analysis.selection import Moment
 from condorcap.cli.options import MomentType, format_option, output_option, request_options
 from condorcap.cli.output import reporting, write_lines
-from condorcap.pipeline import Run
 from condorcap.report.clocks import clocks_text
 from condorcap.report.tables import write_rows
 from condorcap.report.timeline import TIMELINE_COLUMNS, timeline_row, timeline_text
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 from dissectors.packet import SECOND
 
 _AROUND = 30 * SECOND

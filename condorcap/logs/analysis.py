@@ -43,7 +43,6 @@ class LogAnalysis:
         self._parts: dict[LogFile, dict[PartKey, Clock]] = {}
         self._topics: dict[tuple[object, ...], tuple[list[Note], deque[Note]]] = {}
         self._notes: list[Note] = []
-        self._by_flow: dict[int | None, list[Note]] = {}
         evidence: dict[Clock, Evidence] = {}
         for file in files:
             parts = self._parts[file] = {}
@@ -64,11 +63,6 @@ class LogAnalysis:
                 clock.lines_read, clock.lines_skipped = file.lines_read, file.lines_skipped
         self._notes = [note for first, last in self._topics.values() for note in (*first, *last)]
         self._notes.sort(key=lambda note: (note.time, note.path, note.number))
-        for kept in self._notes:
-            self._by_flow.setdefault(kept.flow, []).append(kept)
-
-    def about_flow(self, flow: int) -> list[Note]:
-        return self._by_flow.get(flow, [])
 
     def find(
         self,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Final
 
 #: How the messages that `Writer.learn` wants begin.
-BANNER_STARTS: Final = ("** ", "DaemonCore: command s", "DaemonCore: Command S", "Daemon Log is")
+BANNER_STARTS: Final = ("** ", "DaemonCore: command s", "DaemonCore: Command S")
 JOB_EVENTS: Final = "job events"
 
 _BANNER: Final = re.compile(
@@ -15,7 +15,6 @@ _BANNER: Final = re.compile(
     r"|\*\* \$CondorVersion: (?P<version>[\d.]+)"
     r"|\*\* PID = (?P<pid>\d{1,10})"
     r"|DaemonCore: [Cc]ommand [Ss]ocket at (?P<address><[^<>]+>)"
-    r"|Daemon Log is logging: (?P<categories>.*)"
 )
 _DAEMON_OF_FILE: Final = {
     "masterlog": "master",
@@ -38,7 +37,6 @@ class Writer:
     version: str | None = None
     pid: int | None = None
     address: str | None = None
-    categories: tuple[str, ...] | None = None  # the debug levels in force
 
     @classmethod
     def of_file(cls, path: str) -> Writer:
@@ -57,5 +55,3 @@ class Writer:
             self.pid = int(match["pid"])
         elif match["address"]:
             self.address = match["address"]
-        else:
-            self.categories = tuple(match["categories"].split())

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from condorcap.analysis.flow import Flow, TcpFlow, UdpFlow
 from condorcap.analysis.hosts import Hosts
+from condorcap.analysis.ordering import Worst
 from condorcap.analysis.wording import duration, iso, named, percent, plain, seconds, size
 from condorcap.capture.info import CaptureInfo
 from condorcap.report.tables import WIDTH, Columns, Row, aligned, left_out, shorten
@@ -147,7 +147,7 @@ def _trouble(flow: Flow) -> str | None:
     return flow.icmp_error
 
 
-def _badness(flow: Flow) -> tuple[bool, float, int, int]:
+def flow_badness(flow: Flow) -> tuple[bool, float, int, int]:
     slowest = flow.delays.maximum if flow.delays else 0
     return _trouble(flow) is not None, flow.loss_rate or 0, slowest, -flow.id
 
@@ -156,17 +156,13 @@ def flows_text(
     flows: Iterable[Flow], hosts: Hosts, top: int, logs: LogAnalysis | None = None
 ) -> list[str]:
     """The worst flows first: failed, then lossy, then slow."""
-    worst: list[tuple[tuple[bool, float, int, int], Flow]] = []
-    total = 0
+    worst = Worst(flow_badness, top)
     for flow in flows:
-        total += 1
-        heapq.heappush(worst, (_badness(flow), flow))
-        if 0 < top < len(worst):
-            heapq.heappop(worst)
-    if not total:
+        worst.add(flow)
+    if not worst.total:
         return ["No flows."]
     headings = (">flow", "client", "server", "command", ">bytes", ">max reply", ">loss", "ending")
-    shown = [flow for _, flow in sorted(worst, reverse=True)]
+    shown = worst.items()
     lines = aligned(headings, [_text_cells(flow, hosts) for flow in shown])
     if logs is not None:
         lines[1:] = [
@@ -174,7 +170,7 @@ def flows_text(
             for flow, row in zip(shown, lines[1:], strict=True)
             for line in (row, _owners_line(_owner_columns(flow, hosts, logs)))
         ]
-    return lines + left_out(total, len(shown), "flows")
+    return lines + left_out(worst.total, len(shown), "flows")
 
 
 def _owners_line(owners: Row) -> str:

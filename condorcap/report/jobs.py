@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import Counter
 from collections.abc import Iterable
 
 from condorcap.analysis.hosts import Hosts
 from condorcap.analysis.jobs.attempt import PHASES, Attempt
 from condorcap.analysis.jobs.connection import Connection
+from condorcap.analysis.ordering import Worst
 from condorcap.analysis.wording import clock, counted, duration, iso, named, seconds, size
 from condorcap.capture.info import CaptureInfo
 from condorcap.report.tables import Columns, Row, aligned, left_out, paragraph
@@ -68,23 +68,25 @@ def _connection_object(connection: Connection) -> Row:
     }
 
 
+def attempt_badness(attempt: Attempt) -> bool:
+    return attempt.outcome == "failed"
+
+
 def jobs_text(attempts: Iterable[Attempt], hosts: Hosts, top: int) -> list[str]:
     """In order of time. Where there are too many, failures are the last to be left out."""
-    kept: list[tuple[bool, int, Attempt]] = []
+    worst = Worst(attempt_badness, top)
     outcomes: Counter[str] = Counter()
     for attempt in attempts:
         outcomes[attempt.outcome] += 1
-        heapq.heappush(kept, (attempt.outcome == "failed", -outcomes.total(), attempt))
-        if 0 < top < len(kept):
-            heapq.heappop(kept)
-    if not kept:
+        worst.add(attempt)
+    if not worst.total:
         return ["No job was matched, claimed or run in this traffic."]
-    shown = sorted((attempt for _, _, attempt in kept), key=lambda attempt: attempt.start)
+    shown = sorted(worst.items(), key=lambda attempt: attempt.start)
     headings = ("job", "start", "execute", ">set-up", ">input", ">run", ">output", ">in", ">out")
     lines = aligned((*headings, "outcome"), [_text_cells(attempt, hosts) for attempt in shown])
-    lines += left_out(outcomes.total(), len(shown), "attempts")
+    lines += left_out(worst.total, len(shown), "attempts")
     tally = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
-    lines += ["", f"{counted(outcomes.total(), 'attempt')}: {tally}. Times are UTC."]
+    lines += ["", f"{counted(worst.total, 'attempt')}: {tally}. Times are UTC."]
     reasons = Counter(attempt.reason for attempt in shown if attempt.reason)
     for reason, count in reasons.most_common(5):
         lines += paragraph(f"{counted(count, 'attempt')}: {reason}", hanging=2)
@@ -103,11 +105,11 @@ def _text_cells(attempt: Attempt, hosts: Hosts) -> list[object]:
         *(duration(attempt.duration(phase)) for phase in ("input", "run", "output")),
         size(attempt.input_bytes),
         size(attempt.output_bytes),
-        _verdict(attempt),
+        _outcome(attempt),
     ]
 
 
-def _verdict(attempt: Attempt) -> str:
+def _outcome(attempt: Attempt) -> str:
     if attempt.outcome != "completed":
         return f"{attempt.outcome} at {attempt.phase}".replace("running at run", "running")
     if attempt.exit_signal:
@@ -115,13 +117,13 @@ def _verdict(attempt: Attempt) -> str:
     return f"completed, exit {attempt.exit_code}" if attempt.exit_code else "completed"
 
 
-def story_text(attempts: list[Attempt], hosts: Hosts) -> list[str]:
+def one_job_text(attempts: list[Attempt], hosts: Hosts) -> list[str]:
     """Every attempt of one job, with its phases and its connections."""
     lines: list[str] = []
     for number, attempt in enumerate(attempts, 1):
         lines += paragraph(
             f"Job {attempt.job}, attempt {number} of {len(attempts)}, from {attempt.submit or '?'} "
-            f"on {attempt.execute or '?'} at {clock(attempt.start)} UTC: {_verdict(attempt)}"
+            f"on {attempt.execute or '?'} at {clock(attempt.start)} UTC: {_outcome(attempt)}"
             + (f" ({attempt.reason})" if attempt.reason else ""),
             hanging=2,
         )

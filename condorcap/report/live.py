@@ -12,7 +12,7 @@ from condorcap.analysis.ledger.accounts import Counts
 from condorcap.analysis.tally import RECENT, RecentAd, RecentSender
 from condorcap.analysis.wording import clock, counted, duration, iso, percent, plain, seconds, size
 from condorcap.findings.finding import Finding
-from condorcap.report.loss import _counts as counts_row
+from condorcap.report.loss import counts_row
 from condorcap.report.tables import Row, aligned
 
 _MOST_FINDINGS = 20

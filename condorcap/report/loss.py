@@ -33,7 +33,7 @@ NO_UPDATES = (
 )
 
 
-def _counts(counts: Counts) -> Row:
+def counts_row(counts: Counts) -> Row:
     kinds = counts.by_kind
     return {
         "received": counts.received,
@@ -59,7 +59,7 @@ def sender_rows(analyzer: Analyzer) -> list[Row]:
                 "sender_name": analyzer.hosts.names.get(sender.host),
                 "collector": endpoint(*sender.collector),
                 "transport": sender.transport,
-                **_counts(sender),
+                **counts_row(sender),
                 "unreadable": sender.unreadable,
                 "datagrams_received": sender.datagrams_received if udp else None,
                 "datagrams_lost": sender.datagrams_lost if udp else None,
@@ -95,7 +95,7 @@ def time_rows(analyzer: Analyzer) -> list[Row]:
     history = analyzer.ledger.history
     interval = history.readable_interval(_TIME_ROWS)
     return [
-        {"time": iso(start), "interval_s": seconds(interval), **_counts(counts)}
+        {"time": iso(start), "interval_s": seconds(interval), **counts_row(counts)}
         for start, counts in history.merged(interval).items()
     ]
 

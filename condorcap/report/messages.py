@@ -87,9 +87,18 @@ def message_title(message: Message) -> str:
     subject = about.text("Name") if about and name in ("update", "invalidation") else None
     if subject:
         words[1:] = [redact_text(subject)]
-    if message.state != "clear":
-        words.append(f"({message.state})")
-    return plain(" ".join(word for word in words if word))
+    title = " ".join(word for word in words if word)
+    if isinstance(message, DatagramMessage) and not message.complete:
+        title = f"{title or 'UDP message'}, {_fragments(message)}"
+    elif message.state != "clear":
+        title = f"{title or 'message'} ({message.state})"
+    return plain(title)
+
+
+def _fragments(message: DatagramMessage) -> str:
+    if message.last_index < 0:
+        return f"{message.fragments} of {message.highest_index + 2}+ fragments"
+    return f"{message.fragments} of {message.last_index + 1} fragments"
 
 
 def message_lines(

@@ -6,8 +6,8 @@ import pytest
 from condorcap.analysis import series as module
 from condorcap.analysis.grid import MOST_COLUMNS, Grid
 from condorcap.analysis.series import EVERY_AD, EVERY_SENDER, Series
-from condorcap.pipeline import Run
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 from dissectors.packet import SECOND
 from tests.captures import START
 from tests.pools import write_pool

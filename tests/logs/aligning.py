@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from condorcap.pipeline import Run
 from condorcap.report.clocks import clock_rows
 from condorcap.report.timeline import timeline_row
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 from tests.recordings import capture, logs
 
 _STAMP = "%m/%d/%y %H:%M:%S"

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from condorcap.errors import CondorcapError
-from condorcap.pipeline import Run
-from condorcap.request import Request
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 from tests.captures import read_pcap, write_pcap
 from tests.logs.aligning import clocks, log_text, only, run_with, saved, shifted
 from tests.recordings import PCAPS, address, capture, logs

@@ -223,7 +223,7 @@ def test_trouble_is_kept_with_its_peer_and_flow(scenario, host, log, kind, patte
         assert note.peer in known
         assert note.peer in line
         assert note in run.logs.find(host=note.peer, since=note.time, until=note.time)
-        assert note in run.logs.about_flow(note.flow) if note.flow else kind == "slow dns"
+        assert note.flow or kind == "slow dns"
 
 
 def test_endless_trouble_is_not_all_kept(tmp_path):

@@ -87,7 +87,6 @@ def test_banner_outranks_the_file_name(tmp_path):
     writer = log.writer()
     assert (writer.daemon, writer.version, writer.pid) == ("startd", "23.9.6", 10)
     assert writer.address.startswith(f"<{address('healthy-clear', 'exec1')}:9618?")
-    assert "D_NETWORK" in writer.categories
 
 
 @pytest.mark.parametrize(

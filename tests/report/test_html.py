@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from condorcap import excerpts
 from condorcap.report import html as report
+from condorcap.runs import finding_timelines
 from tests.browser import ask, needs_chromium
 from tests.commands import process, rows, text
 from tests.pools import write_pool
@@ -111,12 +111,12 @@ def test_standard_input_gives_the_same_timelines(without_plots):
 def test_a_finding_beyond_the_events_kept_gets_its_timeline_from_a_second_reading(
     page, without_plots, monkeypatch
 ):
-    monkeypatch.setattr(excerpts, "_FIRST_EVENTS", 3)
+    monkeypatch.setattr(finding_timelines, "_FIRST_EVENTS", 3)
     assert timelines(text("analyze", *BLOCKED, "--format", "html"))[:2] == timelines(page)[:2]
 
 
 def test_a_pipe_cannot_be_read_twice_and_the_page_says_so(without_plots, monkeypatch):
-    monkeypatch.setattr(excerpts, "_FIRST_EVENTS", 3)
+    monkeypatch.setattr(finding_timelines, "_FIRST_EVENTS", 3)
     with subprocess.Popen(["cat", BLOCKED[0]], stdout=subprocess.PIPE) as cat:
         page = text("analyze", f"/dev/fd/{cat.stdout.fileno()}", "--format", "html")
     assert not timelines(page)

@@ -36,7 +36,6 @@ class CcbLink:
         self.request: Connection | None = None
         self.registration_flow: int | None = None
         self.reverse_flow: int | None = None
-        self.connected_time: int | None = None
         self.result: bool | None = None
         self.result_frame: int | None = None
         self.error: str | None = None
@@ -175,7 +174,7 @@ class CcbTracker:
         target, requester = flow.endpoint(message.side)[0], flow.endpoint(1 - message.side)[0]
         link = self._pending.get(_ad(message).text("ClaimId"))
         link = link or self._sole(requester) or self._sole(target) or self._link(message)
-        link.reverse_flow, link.connected_time = flow.id, message.time
+        link.reverse_flow = flow.id
         link.requester = link.requester or requester
         link.target = self._with_target(link).target or target
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import heapq
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from condorcap.analysis.abridge import abridged
 from condorcap.analysis.events import DNS, ICMP, LOG, Entry
 from condorcap.analysis.flow import Flow
 from condorcap.findings.finding import INFO, Finding
-from condorcap.pipeline import Run
-from condorcap.request import Request
+from condorcap.runs.first_reading import is_pipe
+from condorcap.runs.request import Request
+from condorcap.runs.run import Run
 from dissectors.packet import SECOND
 
 # The first reading keeps so many events. Findings that come later need a second reading.
@@ -84,7 +84,7 @@ class _Window:
         return abridged(entries, _SHOWN, rank)
 
 
-class Excerpts:
+class FindingTimelines:
     """Build it before the pass, on a run that has a timeline."""
 
     def __init__(self, run: Run) -> None:
@@ -113,9 +113,7 @@ class Excerpts:
             one.time is not None and one.severity != INFO and not self._kept(one.time + _AFTER)
             for one in findings
         )
-        if late and all(
-            path != "-" and Path(path).is_file() for path in self._run.request.captures
-        ):
+        if late and not any(map(is_pipe, self._run.request.captures)):
             self._kept_until = None
             lines = (entry for entry in entries if entry.kind == LOG)
             events = self._reread(list(windows.values()))

@@ -18,12 +18,12 @@ from condorcap.logs.reader import open_logs
 from condorcap.logs.scope import Scope
 from condorcap.logs.stamps import Stamps
 from condorcap.logs.timeline import log_entries
-from condorcap.request import Request
+from condorcap.runs.request import Request
 from dissectors.cedar.ciphers import Keyring
 from dissectors.packet import Packet
 
 
-class LogStage:
+class LogMatching:
     def __init__(self, request: Request, analyzer: Analyzer, keyring: Keyring | None) -> None:
         # The logs are read after the capture, so whatever can fail is tried first.
         find_files(request.logs)

@@ -1,0 +1,1 @@
+"""Wires the stages together, for the commands and for the Python API alike."""

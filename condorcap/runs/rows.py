@@ -1,0 +1,77 @@
+"""Reads a capture and streams its flows, messages or attempts to run a job, in order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from condorcap.analysis.flow import Flow
+from condorcap.analysis.jobs.attempt import Attempt
+from condorcap.analysis.jobs.file_streams import FileStreamTracker
+from condorcap.analysis.jobs.tracker import JobTracker
+from condorcap.analysis.ordering import Reordering
+from condorcap.analysis.selection import Selection
+from condorcap.runs.first_reading import no_such_job
+from condorcap.runs.run import Run
+from dissectors.cedar.datagrams import STALE_AFTER
+from dissectors.cedar.message import Message
+from dissectors.packet import SECOND
+
+# Rows are finished out of order. This many are held back to be put right.
+_HELD_ROWS = 4096
+
+
+def _room(run: Run) -> float:
+    """Logs name daemons and jobs only after the pass, so with them every row waits."""
+    return math.inf if run.request.logs else _HELD_ROWS
+
+
+def read_flows(run: Run, foreign: bool = False) -> Iterator[Flow]:
+    """Each flow once it is over; with `foreign`, also those that are not HTCondor's."""
+    held: Reordering[Flow] = Reordering(lambda flow: flow.id, _room(run))
+
+    def hold(flow: Flow) -> None:
+        if foreign or flow.condor:
+            held.add(flow)
+
+    FileStreamTracker(run.analyzer)  # marks raw file streams as HTCondor's
+    run.analyzer.hooks.flow_closed.append(hold)
+    for _ in run.steps():
+        yield from held.due()
+    yield from held.rest()
+
+
+def read_messages(run: Run) -> Iterator[tuple[Flow, Message]]:
+    """In the order of their first packets, unless one takes long to finish."""
+    held: Reordering[tuple[Flow, Message]] = Reordering(lambda row: row[1].frame, _HELD_ROWS)
+    analyzer, commands = run.analyzer, run.request.selection.commands
+
+    def hold(flow: Flow, message: Message) -> None:
+        if not commands or message.command_name in commands:
+            held.add((flow, message))
+
+    analyzer.hooks.message.append(hold)
+    analyzer.hooks.update.append(hold)
+    for _ in run.steps():
+        yield from held.due(lambda row: analyzer.now - row[1].time > STALE_AFTER + 2 * SECOND)
+    yield from held.rest()
+
+
+def read_attempts(run: Run) -> Iterator[Attempt]:
+    held: Reordering[Attempt] = Reordering(lambda attempt: attempt.start, _room(run))
+    tracker = JobTracker(run.analyzer, held.add)
+    for _ in run.steps():
+        yield from held.due()
+    tracker.finish()
+    yield from map(run.with_job, held.rest())
+
+
+def read_attempts_of(run: Run, job: str) -> list[Attempt]:
+    found, jobs = [], set()
+    for attempt in read_attempts(run):
+        jobs.add(attempt.job)
+        if attempt.job == job:
+            found.append(attempt)
+    if not found:
+        raise no_such_job(job, jobs, run.analyzer.selection != Selection())
+    return found

@@ -1,0 +1,132 @@
+"""One run: keys, then the packet pass, then logs."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.jobs.attempt import Attempt
+from condorcap.analysis.jobs.file_streams import FileStreamTracker
+from condorcap.analysis.selection import Selection
+from condorcap.capture.files import Capture
+from condorcap.errors import CondorcapError
+from condorcap.logs.keys import read_keys
+from condorcap.report.caveats import capture_caveats
+from condorcap.runs.first_reading import JobFlows, is_pipe, matching_flows
+from condorcap.runs.request import Request
+from dissectors.cedar.ciphers import Keyring
+
+if TYPE_CHECKING:
+    from condorcap.analysis.events import Entry, Events
+    from condorcap.logs.analysis import LogAnalysis
+    from condorcap.runs.log_matching import LogMatching
+
+
+class Run:
+    """One pass over a capture. Add to `analyzer.hooks`, then call one of the methods that read."""
+
+    def __init__(
+        self, request: Request, loss_interval: int | None = None, timeline: bool = False
+    ) -> None:
+        self.request = request
+        # Told the share read and the packets so far; no packets means that reading is over.
+        self.on_progress: Callable[[float | None, int | None], None] | None = None
+        material, self._warnings = read_keys(request.keys)
+        self._keyring = Keyring(material) if len(material) else None
+        selection = request.selection
+        if request.job or request.display_filter:
+            if any(map(is_pipe, request.captures)):
+                raise CondorcapError(
+                    "--job and -Y read the capture twice, which a pipe does not allow;"
+                    " save it to a file first"
+                )
+            selection = replace(selection, flows=frozenset())  # until the first reading is done
+        self.capture = Capture(request.captures)
+        self.analyzer = Analyzer(self.capture.info, selection, self._keyring, loss_interval)
+        self.logs: LogAnalysis | None = None  # after the pass, if logs were given
+        self.events: Events | None = None
+        self._log_matching: LogMatching | None = None
+        self._done = False
+        if request.logs:
+            from condorcap.runs import log_matching
+
+            self._log_matching = log_matching.LogMatching(request, self.analyzer, self._keyring)
+        elif request.log_timezone or request.log_time_format or request.log_offset is not None:
+            self.warn("--log-timezone, --log-offset and --log-time-format do nothing without --log")
+        if timeline:
+            from condorcap.analysis import events
+            from condorcap.report.messages import message_title
+
+            FileStreamTracker(self.analyzer)  # marks raw file streams as HTCondor's
+            self.events = events.Events(self.analyzer, message_title)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._warnings, *capture_caveats(self.analyzer)]
+
+    def warn(self, warning: str) -> None:
+        self._warnings.append(warning)
+
+    def steps(self) -> Iterator[None]:
+        """Reads the capture, pausing after each batch so that results can be streamed."""
+        self.analyzer.selection = self._selection()
+        for batch in self.capture.batches():
+            self.analyzer.feed(batch)
+            if self._log_matching:
+                self._log_matching.feed(batch)
+            if self.on_progress:
+                self.on_progress(self.capture.progress(), self.capture.info.packets)
+            yield
+        self.analyzer.finish()
+        if self.events:
+            self.events.finish()
+        if self._log_matching:
+            self.logs = self._log_matching.finish(self.warn)
+        self._done = True
+        if self.on_progress:
+            self.on_progress(1, None)
+
+    def complete(self) -> None:
+        for _ in self.steps():
+            pass
+
+    def with_job(self, attempt: Attempt) -> Attempt:
+        """After the pass, logs can name a job that encryption hides."""
+        if attempt.job is None and self.logs and attempt.activation_flow:
+            attempt.job = self.logs.owners.jobs.get(attempt.activation_flow)
+        return attempt
+
+    def timeline(self) -> Iterator[Entry]:
+        """Packets and log lines in one order. Needs `timeline=True`; reads the logs again."""
+        if not self._done:
+            self.complete()
+        sources = self._log_matching.timelines() if self._log_matching else []
+        entries = self.events.entries if self.events else []
+        return heapq.merge(entries, *sources, key=lambda entry: entry.time)
+
+    def _selection(self) -> Selection:
+        """The request's, narrowed to the flows that a first reading finds for -Y and --job."""
+        request, selection = self.request, self.request.selection
+        chosen = [] if selection.flows is None else [selection.flows]
+        if request.display_filter:
+            first = self._first_run(Request(request.captures))
+            chosen.append(matching_flows(first.analyzer, first.complete, request.display_filter))
+        if request.job:
+            everything = replace(request, selection=Selection(), job=None, display_filter=None)
+            first = self._first_run(everything)
+            flows = JobFlows(first.analyzer)
+            first.complete()
+            chosen.append(flows.of(request.job, first.logs.owners.jobs if first.logs else {}))
+        return replace(selection, flows=frozenset.intersection(*chosen)) if chosen else selection
+
+    def _first_run(self, request: Request) -> Run:
+        def show(share: float | None, packets: int | None) -> None:
+            if self.on_progress and packets is not None:
+                self.on_progress(share, packets)
+
+        first = Run(request)
+        first.on_progress = show
+        return first
