@@ -1,31 +1,44 @@
-"""Quantiles of durations, in bounded memory."""
+"""Quantiles of durations, in at most 5 kB however many there are."""
 
 from __future__ import annotations
 
+from array import array
 from typing import Final
 
-_EXACT_VALUES: Final = 256
-_KEPT_BITS: Final = 8
+_EXACT_VALUES: Final = 512
+_BUCKET_BITS: Final = 5  # 32 buckets to a doubling, so a value is off by at most 1.6 %
+_SMALLEST_BITS: Final = 9  # the histogram starts at half a microsecond
+_BUCKETS: Final = 36 << _BUCKET_BITS  # and ends near ten hours
 
 
 class Distribution:
-    """Exact for the first 256 distinct values; later ones are rounded by at most 0.4 %."""
-
-    __slots__ = ("count", "counts", "maximum")
+    __slots__ = ("_cells", "count", "maximum")
 
     def __init__(self) -> None:
         self.count = 0
         self.maximum = 0
-        self.counts: dict[int, int] = {}  # by value
+        self._cells = array("q")  # the values themselves, and later a histogram of them
 
-    def add(self, value: int) -> None:
+    def add(self, value: int, times: int = 1) -> None:
         value = max(value, 0)  # the capturing clock may have stepped back
-        self.count += 1
+        was_exact = self.count <= _EXACT_VALUES
+        self.count += times
         self.maximum = max(self.maximum, value)
-        if len(self.counts) >= _EXACT_VALUES and value >> _KEPT_BITS:
-            shift = value.bit_length() - _KEPT_BITS
-            value = (value >> shift << shift) + (1 << shift - 1)
-        self.counts[value] = self.counts.get(value, 0) + 1
+        if self.count <= _EXACT_VALUES:
+            for _ in range(times):
+                self._cells.append(value)
+            return
+        if was_exact:
+            exact, self._cells = self._cells, array("I", [0]) * _BUCKETS
+            for earlier in exact:
+                self._cells[_bucket(earlier)] += 1
+        bucket = _bucket(value)
+        self._cells[bucket] = min(self._cells[bucket] + times, 0xFFFFFFFF)
+
+    def absorb(self, other: Distribution) -> None:
+        for value, times in other._ascending():
+            self.add(value, times)
+        self.maximum = max(self.maximum, other.maximum)
 
     def median(self) -> int | None:
         if not self.count:
@@ -36,8 +49,27 @@ class Distribution:
         return self._ranked(-(-self.count * percent // 100)) if self.count else None
 
     def _ranked(self, rank: int) -> int:
-        for value in sorted(self.counts):
-            rank -= self.counts[value]
+        for value, times in self._ascending():
+            rank -= times
             if rank <= 0:
-                return min(value, self.maximum)
+                return value
         return self.maximum
+
+    def _ascending(self) -> list[tuple[int, int]]:
+        if self.count <= _EXACT_VALUES:
+            return [(value, 1) for value in sorted(self._cells)]
+        filled = [(bucket, times) for bucket, times in enumerate(self._cells) if times]
+        return [(min(_middle(bucket), self.maximum), times) for bucket, times in filled]
+
+
+def _bucket(value: int) -> int:
+    doublings = value.bit_length() - 1 - _SMALLEST_BITS
+    if doublings < 0:
+        return 0
+    leading = value >> (doublings + _SMALLEST_BITS - _BUCKET_BITS)
+    return min(((doublings - 1) << _BUCKET_BITS) + leading, _BUCKETS - 1)
+
+
+def _middle(bucket: int) -> int:
+    doublings, step = divmod(bucket, 1 << _BUCKET_BITS)
+    return ((2 << _BUCKET_BITS) + 2 * step + 1) << (doublings + _SMALLEST_BITS - _BUCKET_BITS - 1)

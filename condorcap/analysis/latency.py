@@ -17,7 +17,7 @@ Key = tuple[str | None, Endpoint | None, str]
 """Command, server and phase."""
 
 # Without shared port every shadow is a new server. Past this many groups, servers are pooled.
-_MOST_GROUPS: Final = 50_000
+_MOST_GROUPS: Final = 20_000
 
 
 class LatencyGroup:

@@ -13,11 +13,7 @@ def latency_by_command(latency: Latency) -> dict[tuple[str | None, str], Distrib
     """By command and phase, over all servers."""
     pooled: dict[tuple[str | None, str], Distribution] = {}
     for (command, _, phase), group in latency.groups.items():
-        total = pooled.setdefault((command, phase), Distribution())
-        total.count += group.total.count
-        total.maximum = max(total.maximum, group.total.maximum)
-        for value, count in group.total.counts.items():
-            total.counts[value] = total.counts.get(value, 0) + count
+        pooled.setdefault((command, phase), Distribution()).absorb(group.total)
     return pooled
 
 

@@ -140,14 +140,14 @@ def test_doubled_packets_are_counted_and_nothing_else(tmp_path):
             assert twice[same] == once[same]
 
 
-@pytest.mark.parametrize("count", [1, 2, 255, 5000])
+@pytest.mark.parametrize("count", [1, 2, 512, 513, 5000])
 def test_quantiles_stay_within_their_stated_error(count):
     chance = random.Random(count)
     values = [int(chance.lognormvariate(14, 2)) for _ in range(count)]
     found = Distribution()
     for value in values:
         found.add(value)
-    error = 0.004 if count > 256 else 1e-5
+    error = 0.016 if count > 512 else 1e-5
     assert found.median() == pytest.approx(statistics.median(values), rel=error)
     assert found.percentile(95) == pytest.approx(
         sorted(values)[-(-count * 95 // 100) - 1], rel=error

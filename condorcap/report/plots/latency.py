@@ -41,7 +41,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
         [f"{canvas.label(command or 'unknown command')}: {phase}" for command, phase in keys],
         [f"{pooled[key].count:,} timed, longest {duration(pooled[key].maximum)}" for key in keys],
     )
-    shortest = max(min(min(pooled[key].counts) for key in keys), _SHORTEST) / SECOND
+    shortest = max(min(pooled[key].percentile(0) or 0 for key in keys), _SHORTEST) / SECOND
     ax.set_xlim(shortest / 3.5, max(pooled[slowest[0]].maximum, _SHORTEST) / SECOND * 3.5)
     ax.xaxis.set_major_locator(LogLocator(numticks=12))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
