@@ -14,9 +14,13 @@ COMPILED = """
     condorcap/analysis/analyzer.py condorcap/analysis/distribution.py condorcap/analysis/flow.py
     condorcap/analysis/flow_table.py condorcap/analysis/hooks.py condorcap/analysis/hosts.py
     condorcap/analysis/latency.py condorcap/analysis/waits.py condorcap/analysis/ledger/*.py
+    condorcap/analysis/evidence/*.py
 """
-# These gain nothing: they run once, or spend their time in a library.
-INTERPRETED = {"__init__.py", "commands.py", "ciphers.py", "keys.py", "sinful.py"}
+# These gain nothing: they seldom run, or spend their time in a library.
+INTERPRETED = """
+    __init__.py brokered.py ciphers.py commands.py dns.py icmp.py kernel.py keys.py lookups.py
+    sinful.py
+"""
 
 
 def give_up(reason):
@@ -28,13 +32,13 @@ def extensions():
     if "bdist_wheel" not in sys.argv or os.environ.get("CONDORCAP_COMPILE") == "0":
         return []
     found = (path for pattern in COMPILED.split() for path in sorted(Path().glob(pattern)))
-    sources = [str(path) for path in found if path.name not in INTERPRETED]
+    sources = [str(path) for path in found if path.name not in INTERPRETED.split()]
     options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
     try:
         from mypyc.build import mypycify
 
         return mypycify(
-            [*options, *sources], opt_level="2", debug_level="0", group_name="condorcap"
+            [*options, *sources], opt_level="1", debug_level="0", group_name="condorcap"
         )
     except (Exception, SystemExit) as error:
         give_up(error)
@@ -49,6 +53,7 @@ class BuildAllOrNothing(build_ext):
         super().build_extension(ext)
 
     def run(self):
+        self.parallel = os.cpu_count()
         try:
             super().run()
         except Exception as error:

@@ -134,7 +134,8 @@ class TcpFlow(Flow):
 
     def side_of(self, packet: Packet) -> int:
         """Which side sent the packet, or -1 if it is not this connection's."""
-        (first, second), (first_port, second_port) = self.tcp.hosts, self.tcp.ports
+        first, second = self.tcp.hosts
+        first_port, second_port = self.tcp.ports
         source, destination = packet.source_port, packet.destination_port
         if source == first_port and destination == second_port and packet.source == first:
             return 0 if packet.destination == second else -1

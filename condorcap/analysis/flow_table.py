@@ -163,7 +163,8 @@ class FlowTable:
             if self._processes.get(key) is flow:
                 del self._processes[key]
         if isinstance(flow, TcpFlow) or not flow.condor:
-            (first, first_port), (second, second_port) = flow.client, flow.server
+            first, first_port = flow.client
+            second, second_port = flow.server
             table = self._tcp if isinstance(flow, TcpFlow) else self._udp
             table.pop((first, first_port, second, second_port), None)
             table.pop((second, second_port, first, first_port), None)

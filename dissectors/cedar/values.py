@@ -17,7 +17,7 @@ SECRET_MARKER: Final = b"ZKM"
 NULL_STRING: Final = 0xAD
 _LONG_ATTRIBUTE: Final = 256
 
-_ATTRIBUTE: Final = re.compile(rb"[A-Za-z_]\w{0,200} {0,8}=")
+_ATTRIBUTE: Final = re.compile(rb"[A-Za-z_]\w{0,200} {0,8}=|ZKM\0")
 _CLEAR_SECRET: Final = re.compile(rb"[ -~]{4,}\0|\0\Z|\0{7}")
 _TEXT: Final = re.compile(rb"[ -~]{16}|[ -~]{3,15}\0\Z")
 _ATTRIBUTES: Final = re.compile(rb"[a-z] = [ -~]{1,2000}\0[A-Za-z_]\w{2,100} = ")
@@ -177,7 +177,7 @@ class Reader:
         first = self.position + (2 if self._prefixed else 1) * INTEGER_SIZE
         if count is None or count <= 0:
             return False
-        return bool(_ATTRIBUTE.match(self._data, first)) or self._data.startswith(b"ZKM\0", first)
+        return _ATTRIBUTE.match(self._data, first) is not None
 
     def ad(self, trailer: bool = True) -> ClassAd:
         """An ad that the message's end cuts short is returned as far as it goes, marked partial."""
