@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 5
 MOST_FRAMES = 10
 MOST_QUOTES = 5
+SHORT_LIVED = ("shadow", "starter")  # one late call to these is an ordinary race
 _LONGEST_QUOTED = 200
 _LOG_MARGIN = 60 * SECOND  # a daemon may log a failure only when its time-out ends
 _NO_PATH = Path()
@@ -101,6 +102,11 @@ class Case:
         else:
             target = f"{daemon} on " * bool(daemon) + self.label(*[one.target for one in group])
         return f"{self.label(*[one.source for one in group])} -> {target}"
+
+    def between(self, group: Sequence[Series]) -> str:
+        """A subject that names only the hosts."""
+        sources, targets = [one.source for one in group], [one.target for one in group]
+        return f"{self.label(*sources)} -> {self.label(*targets)}"
 
     def sources(self, group: Sequence[Series]) -> str:
         return self.names(one.source for one in group)

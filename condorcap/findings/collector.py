@@ -86,7 +86,7 @@ def _down(case: Case, end: Endpoint, tcp: list[Series], udp: dict[str, Episode])
         f"First: {case.mark(min(frames))}.",
         f"read the CollectorLog and MasterLog on {name} around {clock(start)} UTC. If the "
         "collector was running, look for a firewall rule that rejects its port.",
-        ("It took traffic again afterwards." if back else "It is not seen to come back.",),
+        ("It came back afterwards." if back else "It is not seen to come back.",),
         tuple(sorted(frames)[:MOST_FRAMES]),
         tuple(one.first.flow for one in tcp[:MOST_FRAMES]),
         start,

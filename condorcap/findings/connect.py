@@ -8,7 +8,7 @@ from condorcap.analysis.evidence import incidents as kinds
 from condorcap.analysis.evidence.incidents import Series
 from condorcap.analysis.wording import clock, counted, duration
 from condorcap.findings import reachability
-from condorcap.findings.case import Case, earliest, log_name, total
+from condorcap.findings.case import SHORT_LIVED, Case, earliest, log_name, total
 from condorcap.findings.collector import START_UP, is_collector_down
 from condorcap.findings.finding import INFO, Finding
 from condorcap.logs import notes
@@ -16,7 +16,6 @@ from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.packet import SECOND
 
 LEAST_SYNS = 3
-_SHORT_LIVED = ("shadow", "starter", None)  # a late call to one of these is an ordinary race
 _LOGGED = (notes.CONNECT_FAILED,)
 
 
@@ -80,7 +79,9 @@ def _context(case: Case, series: Series) -> str:
     for (start, end), path in case.tally.paths.items():
         elsewhere = start == series.source and end not in (start, series.target)
         if elsewhere and path.last_opened > series.start:
-            facts.append(f"{source} reached {case.name(end)} ({case.mark(path.opened_frame)}).")
+            facts.append(
+                f"{source} could connect to {case.name(end)} ({case.mark(path.opened_frame)})."
+            )
             break
     return " ".join(facts)
 
@@ -94,8 +95,8 @@ def _timeout(case: Case, group: list[Series], cause: str | None) -> Finding:
         reachability.severity(case, group),
         group,
         headline=f"{case.sources(group)} cannot connect to {_whom(case, group)}.",
-        summary=f"{counted(total(group), 'connection')}, {syns:,} SYNs, {outcome}. The longest "
-        f"was tried for {duration(longest)}. {case.first_at(group)}",
+        summary=f"{counted(total(group), 'connection')}, {syns:,} SYNs, {outcome}. The SYNs of "
+        f"one connection span {duration(longest)}. {case.first_at(group)}",
         evidence=[
             *case.pairs(group),
             "" if cause else _context(case, group[0]),
@@ -129,7 +130,7 @@ def _unreachable(case: Case, group: list[Series], cause: str | None) -> Finding:
 def _is_harmless(case: Case, series: Series) -> bool:
     first = series.first
     if first.target[1] != COLLECTOR_PORT:
-        return series.count == 1 and first.daemon in _SHORT_LIVED
+        return series.count == 1 and first.daemon in (*SHORT_LIVED, None)
     listener = case.tally.listeners.get(first.target)
     starting = listener is not None and listener.first_used > series.end - SECOND
     return starting and series.end - series.start <= START_UP
@@ -155,13 +156,13 @@ def _refused(case: Case, group: list[Series], cause: str | None) -> Finding:
             else "",
             f"That address was advertised in {case.mark(known.frame)}. A daemon that dies or moves "
             "leaves its ad in the collector for CLASSAD_LIFETIME (15 min)."
-            if known and not cause
+            if known and not cause and first.daemon not in SHORT_LIVED
             else "",
         ],
         advice=_open_the_way(case, group, cause)
         if cause
-        else f"read the {logs} on {targets} to see if it is running, and check `ss -ltnp` and the "
-        "firewall there.",
+        else f"read the {logs} on {targets} to see if the daemon is running, and check "
+        "`ss -ltnp` and the firewall there.",
         logged=_LOGGED,
         cause=cause,
     )

@@ -74,7 +74,7 @@ def dns_stall(case: Case, lookups: list[Lookup], explained: list[Series]) -> Fin
     if tie:
         lookup, silence = tie
         daemon = f"the {silence.daemon}" if silence.daemon else "a daemon"
-        headline = f"DNS fails on {who}, which stalls {daemon} for {duration(silence.duration)}."
+        headline = f"DNS fails on {who}, which stalls {daemon} there."
         link = (
             f"While the lookup in {case.mark(lookup.frame)} was pending, {daemon} left "
             f"{case.name(silence.source)} waiting for {duration(silence.duration)} "

@@ -37,19 +37,15 @@ def host_drops(case: Case) -> Iterator[Finding]:
         unique(sorted(host for host, _ in case.collectors if host in own)) or own
     )
     name = case.names(collectors) or "this host"
-    lost, arrived = sum(dropped.values()), sum(sender.received for sender in senders)
     rows = [(case.name(one.host), one.received, dropped[one]) for one in senders[:MOST_ROWS]]
     inside = bool(by_kernel) or case.point in collectors
     place = f"inside {name}" if inside else f"between this capture point and the daemon on {name}"
-    counts = (
-        f"By the collector's own counters it missed at least {lost:,} of the "
-        f"{counted(arrived, 'UDP update')} ({percent(lost / max(arrived, 1))}) that are whole in "
-        f"this capture. They were lost {place}."
+    sentences = (
+        [f"{_missed(dropped)} They were lost {place}.", *by_kernel] if dropped else by_kernel
     )
-    sentences = [counts] * bool(dropped) + by_kernel
     yield Finding(
         "collector.host_drops",
-        WARNING if by_kernel or lost >= LEAST_DROPS else INFO,
+        WARNING if by_kernel or sum(dropped.values()) >= LEAST_DROPS else INFO,
         unique([*collectors, *(sender.host for sender in senders)]),
         f"collector on {case.label(*collectors) if collectors else name}",
         f"Updates are lost {place}" + (", not on the network." if inside else "."),
@@ -65,6 +61,14 @@ def host_drops(case: Case) -> Iterator[Finding]:
     )
 
 
+def _missed(dropped: dict[Sender, int]) -> str:
+    lost, whole = sum(dropped.values()), sum(sender.received for sender in dropped)
+    return (
+        f"Of {counted(whole, 'UDP update')} whole in this capture, the collector's counters say "
+        f"that it missed at least {lost:,} ({percent(lost / whole)})."
+    )
+
+
 def _is_upstream(case: Case, sender: Sender) -> bool:
     """Whether the capture was taken away from the collector. The capturing host answers first."""
     if case.point is not None:
@@ -73,20 +77,16 @@ def _is_upstream(case: Case, sender: Sender) -> bool:
 
 
 def _lost_downstream(case: Case, dropped: dict[Sender, int]) -> Finding:
-    senders, lost = list(dropped), sum(dropped.values())
-    who, collectors = (
-        case.names(s.host for s in senders),
-        case.names(s.collector[0] for s in senders),
-    )
+    senders = list(dropped)
+    who = case.names(sender.host for sender in senders)
+    collectors = case.names(sender.collector[0] for sender in senders)
     return Finding(
         "udp.update_loss",
-        WARNING if lost >= LEAST_DROPS else INFO,
+        WARNING if sum(dropped.values()) >= LEAST_DROPS else INFO,
         udp.both_ends(senders),
         udp.subject(case, senders),
         f"Updates from {who} are lost beyond this capture point.",
-        f"By the collector's own counters it missed at least {lost:,} of the "
-        f"{counted(sum(sender.received for sender in senders), 'UDP update')} that are whole in "
-        f"this capture. They were lost further on: on the network, or inside {collectors}.",
+        f"{_missed(dropped)} They were lost further on: on the network, or inside {collectors}.",
         f"capture on {collectors} to tell which. UPDATE_COLLECTOR_WITH_TCP = true on {who} cures "
         "either.",
     )

@@ -41,16 +41,13 @@ def headline(case: Case, findings: Sequence[Finding]) -> str:
     connections = sum(case.tally.endings.values())
     traffic = counted(connections, "connection") if connections else "the UDP traffic"
     hosts = _hosts(case)
-    partial = any(finding.id == "capture.incomplete" for finding in findings)
-    return (
-        f"No problems found in {traffic} {'between' if len(hosts) > 1 else 'on'} "
-        f"{case.names(hosts)}"
-        + (
-            ", but the capture is incomplete."
-            if partial
-            else ". The network looks healthy from here."
-        )
-    )
+    scope = f"{traffic} {'between' if len(hosts) > 1 else 'on'} {case.names(hosts)}"
+    noted = {finding.id for finding in findings} - {"security.cleartext_secrets"}
+    if "capture.incomplete" in noted:
+        return f"No problems found in {scope}, but the capture is incomplete."
+    if noted:
+        return f"No clear problem in {scope}, but see {listed(sorted(noted))}."
+    return f"No problems found in {scope}. The network looks healthy from here."
 
 
 def pool(case: Case) -> str:
@@ -86,7 +83,7 @@ def not_checked(case: Case, findings: Sequence[Finding]) -> Iterator[str]:
     senders = case.analyzer.ledger.senders.values()
     udp = any(sender.transport == "udp" for sender in senders)
     if any(case.tally.ciphers):
-        yield "ads, job ids, update counts and denials, which are encrypted." + (
+        yield "ads, job ids and denials, where they are encrypted." + (
             " Add --log." * (case.logs is None)
         )
     if udp and case.collector_ads is None and case.kernel is None:
@@ -95,8 +92,9 @@ def not_checked(case: Case, findings: Sequence[Finding]) -> Iterator[str]:
             "ends, and add --collector-ads."
         )
     counts_loss = any(ad.get("updateslost") for ad in case.collector_ads or [])
-    if counts_loss and not counted_drops(case) and not any(sender.lost for sender in senders):
-        yield "the updates that the collector counts as lost, since none falls within this capture."
+    seen_loss = any(sender.lost or sender.by_kind[POSSIBLY_VANISHED] for sender in senders)
+    if counts_loss and not seen_loss and not counted_drops(case):
+        yield "the updates that the collector counts as lost: none can be dated to this capture."
 
 
 def capture_next(case: Case, findings: Sequence[Finding]) -> Iterator[str]:
@@ -109,9 +107,9 @@ def capture_next(case: Case, findings: Sequence[Finding]) -> Iterator[str]:
     if len({one.host for one in udp}) == 1 and outgoing and case.point in (None, udp[0].host):
         sender = case.name(udp[0].host)
         yield (
-            f"A capture on {sender} cannot show UDP updates lost after they leave it"
-            + (": capture" if case.point else ". If this is one, capture")
-            + f" on {case.names(one.collector[0] for one in outgoing)}."
+            (f"A capture on {sender}" if case.point else f"If this capture is from {sender}, it")
+            + " cannot show UDP updates that are lost on the way: capture on "
+            f"{case.names(one.collector[0] for one in outgoing)}."
         )
     if all(finding.severity == INFO for finding in findings):
         yield from _other_address(case)
@@ -122,8 +120,8 @@ def _blind_spots(case: Case, point: str) -> Iterator[str]:
     name, others = case.name(point), [host for host in _hosts(case) if host != point]
     if len(others) > 1:
         yield (
-            f"Traffic between {case.names(others)} does not pass {name}, and connections that are "
-            f"blocked on their way to {name} do not show. If there is trouble, capture there too."
+            f"A capture on {name} cannot show traffic between {case.names(others)}, or what is "
+            f"blocked on its way to {name}. If there is trouble, capture on those hosts too."
         )
 
 

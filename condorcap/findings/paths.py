@@ -15,6 +15,7 @@ from dissectors.packet import SECOND
 LEAST_LOST = 4
 LEAST_RATE = 0.005
 SEVERE_RATE = 0.1
+SEVERE_LOST = 20
 LEAST_REPEATS = 5
 LASTING_HOLE = 5 * SECOND
 LEAST_IDLE = 8 * SECOND
@@ -47,7 +48,7 @@ def tcp_loss(case: Case) -> Iterator[Finding]:
     firsts = tuple(sorted(firsts)[:MOST_FRAMES])
     yield Finding(
         "tcp.loss",
-        ERROR if lost >= SEVERE_RATE * sent and lost >= 5 * LEAST_LOST else WARNING,
+        ERROR if lost >= max(SEVERE_LOST, SEVERE_RATE * sent) else WARNING,
         unique(host for pair in pairs for host in pair),
         f"{case.label(*sources)} -> {case.label(*targets)}",
         f"The path from {case.names(sources)} to {case.names(targets)} loses "
@@ -131,21 +132,23 @@ def _blackhole(case: Case, group: list[Series]) -> Finding:
     failing = min(sample.size for sample in samples)
     passed = max((one.passed for one in samples if one.passed < failing), default=0)
     sources, targets = case.sources(group), case.targets(group)
+    about = "about " * (kinds.NEVER_SEEN in group[0].detail)  # its size is inferred from a hole
+    error = "packet too big" if ":" in group[0].target else "fragmentation needed"
     return case.finding(
         "path.mtu_blackhole",
         ERROR,
         group,
         headline=f"Small packets pass from {sources} to {targets}, and large ones never do.",
         summary=f"On {counted(total(group), 'connection')}{commands(group)}, segments of "
-        f"{failing:,} bytes never got through, {_repeats(group)}, while smaller ones did"
-        f"{f' ({passed:,} bytes)' if passed else ''}. {case.first_at(group)}",
+        f"{about}{failing:,} bytes never got through ({_repeats(group)}), while "
+        f"{f'one of {passed:,} bytes' if passed else 'smaller ones'} did. {case.first_at(group)}",
         evidence=[
             *case.pairs(group),
             "Likely: a tunnel or link has a smaller MTU, and its ICMP errors are filtered out.",
         ],
         advice=f"find the size that passes with `ping -M do -s SIZE {group[0].target}` on "
         f"{case.name(group[0].source)}. Then lower the MTU there, clamp the MSS on the router, or "
-        "let ICMP 'fragmentation needed' through.",
+        f"let ICMP '{error}' through.",
         logged=_LOGGED,
     )
 
@@ -171,7 +174,7 @@ def _idle_timeout(case: Case, group: list[Series]) -> Finding:
     fate = (
         "drew a reset"
         if kinds.DREW_RESET in group[0].detail
-        else f"was never acknowledged, though {_repeats(group)}"
+        else f"was never acknowledged ({_repeats(group)})"
     )
     # Only a silence that was survived is known to be safe.
     interval = max((survived if 10 * SECOND <= survived < fatal else fatal // 4) // SECOND, 1)
@@ -181,8 +184,7 @@ def _idle_timeout(case: Case, group: list[Series]) -> Finding:
         "path.idle_timeout",
         ERROR if alive else WARNING,
         group,
-        subject=f"{case.label(*[one.source for one in group])} -> "
-        f"{case.label(*[one.target for one in group])}",
+        subject=case.between(group),
         headline=f"A connection from {case.sources(group)} to {case.targets(group)} was dead "
         f"after {duration(fatal)} of silence.",
         summary=f"On {counted(total(group), 'connection')}{commands(group)}, the first packet "
@@ -208,7 +210,7 @@ def _dead(case: Case, group: list[Series]) -> Finding:
         group,
         headline=f"{case.targets(group)} stopped acknowledging data from {case.sources(group)}.",
         summary=f"On {counted(total(group), 'open connection')}{commands(group)}, data was never "
-        f"acknowledged, though {_repeats(group)}. {case.first_at(group)}",
+        f"acknowledged ({_repeats(group)}). {case.first_at(group)}",
         evidence=[*case.pairs(group), _liveness(case, group[0])[1]],
         advice=f"check that {case.targets(group)} stayed up, and whether a route or a firewall "
         "changed at that time. A capture there shows which direction fails; one that starts "

@@ -65,11 +65,13 @@ def address_mismatch(case: Case, group: list[Series]) -> Finding:
         headline=f"{name} advertises {first.target}, which {case.sources(group)} cannot reach.",
         summary=f"Its {first.first.daemon or 'daemon'} gives {first.target} as its address "
         f"({case.mark(frames[0])}), but its packets come from {real[0]}. "
-        f"{counted(total(group), 'connection')} to such an address failed. {case.first_at(group)}",
+        f"{counted(total(group), 'connection')} to {'such addresses' if others else first.target} "
+        f"failed. {case.first_at(group)}",
         evidence=case.pairs(group),
         advice=f"if {real[0]} is an address of {name}, set NETWORK_INTERFACE = {real[0]} there "
         "and restart HTCondor; BIND_ALL_INTERFACES = true keeps it listening on the others. If "
-        "it is a NAT's, set CCB_ADDRESS there, or TCP_FORWARDING_HOST with a forwarded port.",
+        f"it belongs to a NAT, set CCB_ADDRESS on {name}, or TCP_FORWARDING_HOST and "
+        "forward a port.",
     )
 
 

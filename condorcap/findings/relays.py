@@ -10,6 +10,7 @@ from condorcap.analysis.wording import clock, counted, duration
 from condorcap.findings.case import (
     MOST_FRAMES,
     MOST_ROWS,
+    SHORT_LIVED,
     Case,
     from_wire,
     listed,
@@ -30,13 +31,11 @@ _CAUSES = {
     kinds.UNREACHABLE: "connect.unreachable",
     kinds.REFUSED: "connect.refused",
 }
-_SHORT_LIVED = ("shadow", "starter")
 
 
 def shared_port_failed(case: Case) -> Iterator[Finding]:
     failed = [one for one in case.series(kinds.NOT_HANDED_OVER) if not is_collector_down(case, one)]
-    # One late call to a shadow or a starter is an ordinary race.
-    serious = [one for one in failed if one.count > 1 or one.first.daemon not in _SHORT_LIVED]
+    serious = [one for one in failed if one.count > 1 or one.first.daemon not in SHORT_LIVED]
     group = serious or failed
     if not group:
         return
@@ -95,9 +94,9 @@ def ccb_failed(case: Case) -> Iterator[Finding]:
         f"{requester} cannot reach {target} through CCB.",
         f"{counted(len(links), 'request')} for a reverse connection failed. "
         f"First: {case.mark(links[0].frame)} at {clock(links[0].time)}.",
-        f"check that {target} can open TCP connections to {requester} (both cannot be behind CCB) "
-        f"and is still registered: look for CCBListener in its logs, and for CCB in the "
-        f"CollectorLog on {case.names(brokers)}.",
+        f"check that {target} can open TCP connections to {requester}, which must not be behind "
+        f"CCB too, and that it is still registered. Look for CCBListener in its logs, and for CCB "
+        f"in the CollectorLog on {case.names(brokers)}.",
         (f"{proof} ({case.mark(first.result_frame or first.frame)}).",),
         tuple(sorted(filter(None, frames))[:MOST_FRAMES]),
         tuple(dict.fromkeys(filter(None, flows))),
@@ -114,7 +113,7 @@ def _sign_of_failure(
     link = one.link
     kind = next((kind for time, kind in attempts if 0 <= time - link.time < SECOND), None)
     if link.result is False:
-        return f"The error given: {from_wire(link.error or 'none').rstrip('.')}", kind
+        return f"The error reported: {from_wire(link.error or 'none').rstrip('.')}", kind
     if kind and link.registration_flow:
         return "The target got the broker's request, and could not connect back", kind
     if one.sealed_result > LONGEST_SUCCESS:

@@ -70,14 +70,15 @@ def _no_method(case: Case, group: list[Series]) -> Finding:
         summary=f"No method succeeded on {counted(total(group), 'connection')}{commands(group)}. "
         + case.first_at(group),
         evidence=[
-            f"{case.name(group[0].source)} offered {offered or 'none'}; "
-            f"{case.name(group[0].target)} accepted {accepted or 'none'}; "
-            f"tried and failed: {tried or 'none'}.",
+            f"{case.name(group[0].source)} offered {offered or 'none'}, of which "
+            f"{case.name(group[0].target)} allows {accepted or 'none'}."
+            + f" Tried and failed: {tried}."
+            * bool(tried),
             *case.pairs(group),
         ],
-        advice=f"list a method that works for both in SEC_DEFAULT_AUTHENTICATION_METHODS (or "
-        f"SEC_CLIENT_...) on {sources} and on {targets}, and give {sources} its credential, such "
-        "as a token from condor_token_create. D_SECURITY logs why each method failed.",
+        advice="list a method that works for both in SEC_DEFAULT_AUTHENTICATION_METHODS, or the "
+        f"SEC_* setting that overrides it, on {sources} and on {targets}. Give {sources} its "
+        "credential, such as a token from condor_token_create. D_SECURITY logs why each failed.",
         logged=(notes.AUTH_FAILED,),
     )
 
@@ -179,8 +180,8 @@ def stale_session(case: Case) -> Iterator[Finding]:
         if (series.source, series.target) not in covered
     ]
     advice = (
-        "read the MasterLog on {} to see if the daemon restarted. Senders make a new session once "
-        "told; if this goes on, check that it can connect back to them, and compare "
+        "read the MasterLog on {0} to see if the daemon restarted; if so, this ends by itself. If "
+        "it goes on, check that {0} can connect back to tell the senders, and compare "
         "SEC_*_SESSION_DURATION and the clocks."
     )
     if senders:
@@ -199,7 +200,7 @@ def stale_session(case: Case) -> Iterator[Finding]:
             f"their sessions and said so (DC_INVALIDATE_KEY). First: {case.mark(frames[0])} at "
             f"{clock(start)}.",
             advice.format(collector),
-            ("The collector does not count these in UpdatesLost.",),
+            ("After a restart, the collector does not count these in UpdatesLost.",),
             tuple(frames),
             time=start,
             log_lines=quoted(case.notes(notes.INVALID_SESSION)),
@@ -216,8 +217,7 @@ def stale_session(case: Case) -> Iterator[Finding]:
             "security.stale_session",
             WARNING if harmful else INFO,
             group,
-            subject=f"{case.label(*[one.source for one in group])} -> "
-            f"{case.label(*[one.target for one in group])}",
+            subject=case.between(group),
             headline=f"{case.targets(group)} forgot sessions that {case.sources(group)} used.",
             summary=f"{counted(total(group), 'command')}{commands(group)} failed on a session "
             f"that the receiver no longer knew. {case.first_at(group)}",

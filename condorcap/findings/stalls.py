@@ -17,8 +17,11 @@ from dissectors.packet import MILLISECOND, SECOND
 
 LEAST_STALL = 8 * SECOND
 SAME_LENGTH = 500 * MILLISECOND
-LEAST_OVERLAP = 0.5  # of a silence, that the negotiator's unanswered SYNs must span
+# Of a silence, that the negotiator's unanswered SYNs must span. Their intervals double, so the
+# last one can come a little before half of a time-out has passed.
+LEAST_OVERLAP = 0.4
 
+_MOST_MODELS = 20  # silences whose length is sought among the others
 _ENDINGS = {
     SPOKE: "went on",
     GAVE_UP: "peer gave up",
@@ -74,7 +77,7 @@ def _is_stall(series: Series) -> bool:
 
 
 def _overlapping(silence: Incident, calls: list[Incident]) -> list[Incident]:
-    """Of these unanswered calls, which are in order, those that fill most of the silence."""
+    """Of these unanswered calls, which are in order, those that fill the silence."""
     first = bisect_left(calls, silence.start - SECOND, key=_start)
     inside = calls[first : bisect_left(calls, silence.end, key=_start)]
     covered = sum(min(call.end, silence.end) - call.start for call in inside)
@@ -109,6 +112,9 @@ def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Fi
         steps.append((first.end, first.end_frame, f"{what} after {duration(first.duration)}"))
     rows = [(clock(time), case.mark(frame), what) for time, frame, what in sorted(steps)]
     dropped = sum(sample.ending == GAVE_UP for series in group for sample in series.samples)
+    # The negotiator goes on calling after the schedd has left, so it loses more time.
+    pairs = {(call.source, call.target[0]) for call in calls}
+    unanswered = [one for one in case.series(kinds.UNANSWERED) if (one.source, one.target) in pairs]
     return case.finding(
         "negotiator.blocked",
         ERROR if dropped else WARNING,
@@ -118,9 +124,10 @@ def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Fi
         + case.label(*[series.source for series in group]),
         headline=f"The negotiator waits for {culprits} in mid-cycle, and leaves {schedds} waiting"
         + (" until it gives up." if dropped else "."),
-        summary=f"{counted(total(group), 'round')} of negotiation stalled, for "
-        f"{duration(sum(series.total for series in group))} in all"
-        + f"; the schedd dropped {dropped}, and any matches with them" * bool(dropped)
+        summary=f"{manager} spent at least {duration(sum(one.total for one in unanswered))} on "
+        f"{counted(total(unanswered), 'unanswered call')} to {culprits}. The schedd waited "
+        f"{duration(sum(one.total for one in group))} in {counted(total(group), 'stalled round')}"
+        + f" and hung up on {dropped}, losing any matches still to come" * bool(dropped)
         + ". The first:",
         evidence=[
             Table(("time", ">frame", "what happened"), tuple(rows)),
@@ -135,18 +142,14 @@ def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Fi
 
 
 def _repeated_length(samples: list[Incident]) -> str:
-    lengths = sorted(one.duration for one in samples if one.ending == SPOKE)
-    given_up = sorted(one.duration for one in samples if one.ending == GAVE_UP)
-    for values, whose in (
-        (lengths, "a time-out inside the daemon"),
-        (given_up, "the peer's time-out"),
-    ):
-        runs = [
-            [n for n in values[at : at + 50] if n - low <= SAME_LENGTH]
-            for at, low in enumerate(values)
-        ]
-        if len(best := max(runs, key=len, default=[])) > 1:
-            return f"{len(best)} of them lasted {duration(best[0])} each: the mark of {whose}."
+    for ending, whose in ((SPOKE, "inside the daemon"), (GAVE_UP, "of the peer")):
+        ended = [one for one in samples if one.ending == ending]
+        for model in ended[:_MOST_MODELS]:
+            alike = [one for one in ended if abs(one.duration - model.duration) <= SAME_LENGTH]
+            # Silences that overlap may all be one pause, and among many a few match by chance.
+            if alike[-1].start >= alike[0].end - SECOND and 3 * len(alike) >= len(ended):
+                length = duration(model.duration)
+                return f"{len(alike)} lasted {length} each, which suggests a time-out {whose}."
     return ""
 
 
@@ -160,9 +163,7 @@ def _stall_severity(samples: list[Incident], cause: str | None) -> str:
 
 def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding:
     group = sorted(group, key=lambda series: -series.total)
-    samples = sorted(
-        (sample for series in group[:100] for sample in series.samples), key=lambda one: one.start
-    )
+    samples = sorted((sample for series in group[:100] for sample in series.samples), key=_start)
     daemons = {series.first.daemon for series in group}
     daemon = daemons.pop() if len(daemons) == 1 else None
     hosts, longest = case.targets(group), max(series.longest for series in group)
@@ -183,7 +184,7 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
     suspects = (
         "a startd that it cannot reach, or slow DNS"
         if daemon == "negotiator"
-        else "slow DNS, a hung shared file system, swapping, or a call to a dead host"
+        else "slow DNS, a hung shared file system, swapping, or a wait for another host"
     )
     if any(one.note == "claim request" for one in samples):
         suspects += "; a startd also answers a claim late while it preempts a job"
@@ -194,10 +195,10 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
         group,
         subject=f"{daemon or 'daemon'} on {case.label(*[one.target for one in group])} kept "
         f"{case.sources(group)} waiting",
-        headline=f"{f'The {daemon}' if daemon else 'A daemon'} on {hosts} went silent for "
-        f"{length}; the network is not at fault.",
-        summary=f"{counted(total(group), 'silence')} of {length}, in the daemon's own turn. "
-        "Its host had acknowledged everything.",
+        headline=f"{f'The {daemon}' if daemon else 'A daemon'} on {hosts} kept "
+        f"{case.sources(group)} waiting for {length}; the network between them is not at fault.",
+        summary=f"{counted(total(group), 'silence')} of {length} when it was the daemon's turn to "
+        "speak. Its host had acknowledged everything.",
         evidence=[table(headings, rows, total(group)), _repeated_length(samples)],
         advice=f"see {cause}, which is the cause."
         if cause

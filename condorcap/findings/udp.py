@@ -193,8 +193,8 @@ def _amplification(senders: list[Sender]) -> str:
     sent = lost + sum(sender.datagrams_received for sender in senders)
     lengths = senders[0].lengths
     return (
-        f"An update takes {counted(max(lengths, key=lambda n: lengths[n]), 'datagram')}, and one "
-        f"missing loses it all: {lost:,} of {sent:,} ({percent(lost / sent)}) are missing."
+        f"{lost:,} of {sent:,} datagrams ({percent(lost / sent)}) are missing. A typical update "
+        f"takes {max(lengths, key=lambda n: lengths[n])}, and is lost if any one of them is."
     )
 
 
@@ -213,9 +213,9 @@ def _corroboration(case: Case, ads: list[AdAccount]) -> str:
     for ad in [ad for ad in ads[:MOST_ROWS] if ad.lost and ad.type == "Machine"]:
         count, frame = case.updates.reported.get(ad.name, (None, None))
         lost = count or saved.get((ad.type, ad.name), {}).get("updateslost")
-        if lost and isinstance(lost, int):
+        if isinstance(lost, int) and lost >= ad.lost:
             return (
-                f"Not a gap in the capture: the collector itself counts UpdatesLost = {lost} for "
+                f"The collector missed updates too: it counts UpdatesLost = {lost} for "
                 f"{short_name(case, ad)}{f' ({case.mark(frame)})' if frame else ''}."
             )
     return ""
@@ -247,9 +247,9 @@ def _probable(case: Case, paused: list[tuple[Sender, Rhythm]]) -> Finding:
         subject(case, senders),
         f"{who} probably lost {counted(suspected, 'update')} on the way to the collector.",
         f"{counted(suspected, 'UDP update')} probably never arrived. From {clock(start)}, nothing "
-        f"came from {case.name(sender.host)} for {duration(worst.jump_pause)} (otherwise at most "
-        f"{duration(worst.longest_plain_pause)}), and its message number then jumped by "
-        f"{worst.jump:,} ({case.mark(worst.frame)}).",
+        f"came from a daemon on {case.name(sender.host)} for {duration(worst.jump_pause)} "
+        f"(otherwise at most {duration(worst.longest_plain_pause)}), and its message number then "
+        f"jumped by {worst.jump:,} ({case.mark(worst.frame)}).",
         _advice(who),
         ("The updates are encrypted, so this is not proved; --keys can settle it.",),
         tuple(sorted(rhythm.frame for _, rhythm in paused)[:MOST_FRAMES]),

@@ -128,7 +128,7 @@ def thresholds():
         f"add up to {s(dns.LEAST_WAIT)}",
         f"{dns.LEAST_UNANSWERED} go unanswered",
         f"{paths.LEAST_LOST} or more data segments and {paths.LEAST_RATE:.1%}",
-        f"from {paths.SEVERE_RATE:.0%}",
+        f"from {paths.SEVERE_RATE:.0%}, with {paths.SEVERE_LOST} lost",
         f"sent {paths.LEAST_REPEATS} times",
         f"missing for {s(paths.LASTING_HOLE)}",
         f"silence of {s(paths.LEAST_IDLE)} or more",

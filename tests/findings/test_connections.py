@@ -123,8 +123,24 @@ def test_a_slow_answer(script, pause, expected):
 def test_a_silence_that_nothing_ends_needs_a_second(script):
     script.call(0, EXEC, COLLECTOR).opened().says(CLIENT, QUERY)
     assert only(verdict(script, 30), "daemon.stall").severity == "info"
+    assert "see daemon.stall" in verdict(script).headline
     script.call(10, EXEC, COLLECTOR).opened().says(CLIENT, QUERY)
     assert faults(verdict(script)) == {"daemon.stall"}
+
+
+@pytest.mark.parametrize(("second", "repeats"), [(0.1, False), (30, True)])
+def test_one_pause_that_holds_two_callers_is_no_time_out(script, second, repeats):
+    for at in (0, second):
+        call = script.call(at, EXEC, COLLECTOR).opened().says(CLIENT, QUERY)
+        call.says(SERVER, wire.integer(0), after=20)
+    assert ("time-out" in told(only(verdict(script), "daemon.stall"))) == repeats
+
+
+def test_a_call_that_times_out_just_before_its_next_syn_blocks_the_negotiator(script):
+    call = script.call(0, CM, SCHEDD).opened().says(CLIENT, resumed(416))
+    call.says(CLIENT, CIPHERTEXT * 232).says(CLIENT, CIPHERTEXT * 24, after=14.9)
+    script.call(0.1, CM, STARTD).syn(4)  # the last one after 7 s
+    assert "negotiator.blocked" in faults(verdict(script))
 
 
 def test_a_reset_shows_that_the_capture_missed_the_answer(script):

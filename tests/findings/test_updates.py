@@ -102,7 +102,7 @@ def test_host_drops_are_counted_as_the_collector_does():
         judged(recorded("udp-overflow", "cm"), collector_ads=ads), "collector.host_drops"
     )
     lost = sum(ad["updateslost"] for ad in ads if ad["mytype"] != "Collector")
-    assert f"at least {lost} of" in finding.summary
+    assert f"missed at least {lost} (" in finding.summary
     assert "inside cm" in finding.summary
 
 
