@@ -16,7 +16,10 @@ SMALLEST_FULL_FRAME: Final = 4096 - HEADER_WITH_MAC
 
 _CHAIN: Final = 3
 _MOST_CANDIDATES: Final = 64
-_POSSIBLE_HEADER: Final = re.compile(rb"[\0\1](?=\0[\0-\x10])")
+# Matches a header's second byte, since a search for one literal byte is quick. Zeros do not match.
+_POSSIBLE_HEADER: Final = re.compile(
+    rb"\0(?!\0\0\0)(?:(?<=\x01\0)(?=[\0-\x10]..)|(?<=\0\0)(?=[\x01-\x10]..|\0[\x0f-\xff].))", re.S
+)
 _FOUND: Final = 0
 _NEVER: Final = -1
 
@@ -63,10 +66,10 @@ class FrameSearch:
         self._segments.append((end, time, frame))
         if self.at_boundary and not self.skipped and plainly_unsigned(bytes(self._buffer[:21]), 0):
             return self._accept(0, HEADER)
-        for header in _POSSIBLE_HEADER.finditer(self._buffer, self._scanned - self.skipped):
-            position = self.skipped + header.start()
+        for header in _POSSIBLE_HEADER.finditer(self._buffer, self._scanned - self.skipped + 1):
+            position = self.skipped + header.start() - 1
             self._candidates.extend([(0, position, size) for size in self._header_sizes])
-        self._scanned = max(self._scanned, end - 2)
+        self._scanned = max(self._scanned, end - HEADER + 1)
         waiting = []
         for needed, position, size in self._candidates:
             if needed <= end:
