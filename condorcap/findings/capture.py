@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from condorcap.analysis.ledger.accounts import UNCERTAIN
@@ -12,6 +13,7 @@ from condorcap.findings.finding import INFO, WARNING, Finding
 from dissectors.packet import SECOND
 
 LEAST_SKEW = 2 * SECOND  # beyond the estimate's uncertainty
+LEAST_MATCHES = 10  # lines of one host; fewer can fit a short capture at a wrong offset
 
 
 def incomplete(case: Case) -> Iterator[Finding]:
@@ -69,20 +71,30 @@ def clock_skew(case: Case) -> Iterator[Finding]:
     ]
     if not skewed:
         return
-    worst, skew = max(skewed, key=lambda item: item[0].matches)
+    matches = Counter[str | None]()
+    for clock, _ in skewed:
+        matches[clock.host] += clock.matches
+    # An offset that the user gave rests on no lines.
+    sure = [(clock, skew) for clock, skew in skewed if not 0 < matches[clock.host] < LEAST_MATCHES]
+    skewed = sure or skewed
+    best, skew = max(skewed, key=lambda item: item[0].matches)
     hosts = unique(clock.host for clock, _ in skewed if clock.host)
-    who = case.name(worst.host) if worst.host else "the log's host"
+    who = case.name(best.host) if best.host else "the log's host"
     lead = f"{duration(abs(skew))} {'ahead of' if skew > 0 else 'behind'}"
+    lines = counted(best.matches, "matched line")
+    basis = (
+        f"give or take {duration(best.uncertainty)}, from {lines}" if best.matches else "as given"
+    )
+    others = f" In all, {len(skewed):,} logs are off." * (len(skewed) > 1)
     yield Finding(
         "clock.skew",
-        WARNING,
+        WARNING if sure else INFO,
         hosts,
-        case.label(*hosts) if hosts else worst.log,
+        case.label(*hosts) if hosts else best.log,
         f"The logs of {who} run {lead} the capture's clock.",
-        f"Time zone aside, {worst.log.rpartition('/')[2]} on {who} runs {lead} the capture (give "
-        f"or take {duration(worst.uncertainty)}, from {counted(worst.matches, 'matched line')})."
-        + f" In all, {len(skewed):,} logs are off."
-        * (len(skewed) > 1),
+        f"Time zone aside, {best.log.rpartition('/')[2]} on {who} {'runs' if sure else 'may run'} "
+        f"{lead} the capture ({basis})."
+        + (others if sure else " So few lines can match by chance."),
         f"check NTP (`chronyc tracking`) on {case.names(hosts) or who} and on the capturing host; "
         "either clock may be the wrong one.",
     )

@@ -10,7 +10,7 @@ from condorcap.analysis.wording import clock, counted, duration
 from condorcap.findings import reachability
 from condorcap.findings.case import SHORT_LIVED, Case, earliest, log_name, total
 from condorcap.findings.collector import START_UP, is_collector_down
-from condorcap.findings.finding import INFO, Finding
+from condorcap.findings.finding import ERROR, INFO, Finding
 from condorcap.logs import notes
 from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.packet import SECOND
@@ -90,17 +90,22 @@ def _timeout(case: Case, group: list[Series], cause: str | None) -> Finding:
     syns, longest = sum(one.attempts for one in group), max(one.longest for one in group)
     answered = kinds.PEER_STILL_HEARD in group[0].detail
     outcome = "answered, but the answers never got back" if answered else "no reply or refusal"
+    severity = reachability.severity(case, group)
+    likely = "a firewall drops these connections"
+    if severity != ERROR:
+        likely = "a firewall dropped these connections, or the daemon's listen queue was full"
     return case.finding(
         "connect.timeout",
-        reachability.severity(case, group),
+        severity,
         group,
         headline=f"{case.sources(group)} cannot connect to {_whom(case, group)}.",
-        summary=f"{counted(total(group), 'connection')}, {syns:,} SYNs, {outcome}. The SYNs of "
-        f"one connection span {duration(longest)}. {case.first_at(group)}",
+        summary=f"{counted(total(group), 'connection')}, {syns:,} SYNs, {outcome}. "
+        f"{'One' if total(group) > 1 else 'It'} was tried for at least {duration(longest)}. "
+        + case.first_at(group),
         evidence=[
             *case.pairs(group),
             "" if cause else _context(case, group[0]),
-            "" if cause else "Likely: a firewall drops these connections.",
+            "" if cause else f"Likely: {likely}.",
         ],
         advice=_open_the_way(case, group, cause),
         logged=_LOGGED,

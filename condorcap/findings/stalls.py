@@ -106,6 +106,7 @@ def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Fi
             f"it calls {case.name(call.target[0])}; no answer in {duration(call.duration)}",
         )
         for call in _overlapping(first, blocked[group[0]])[:3]
+        if call.start < first.end - SECOND
     ]
     if first.end_frame:
         what = "the schedd hangs up" if first.ending == GAVE_UP else "the silence ends"
@@ -127,7 +128,7 @@ def _negotiator_blocked(case: Case, blocked: dict[Series, list[Incident]]) -> Fi
         summary=f"{manager} spent at least {duration(sum(one.total for one in unanswered))} on "
         f"{counted(total(unanswered), 'unanswered call')} to {culprits}. The schedd waited "
         f"{duration(sum(one.total for one in group))} in {counted(total(group), 'stalled round')}"
-        + f" and hung up on {dropped}, losing any matches still to come" * bool(dropped)
+        + f" and abandoned {dropped}, with any matches still to come" * bool(dropped)
         + ". The first:",
         evidence=[
             Table(("time", ">frame", "what happened"), tuple(rows)),
@@ -167,6 +168,8 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
     daemons = {series.first.daemon for series in group}
     daemon = daemons.pop() if len(daemons) == 1 else None
     hosts, longest = case.targets(group), max(series.longest for series in group)
+    mutual = {series.source for series in group} & {series.target for series in group}
+    waiting = "its peers" if mutual else case.sources(group)
     length = "up to " * (total(group) > 1) + duration(longest)
     rows = [
         (
@@ -194,9 +197,9 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
         _stall_severity(samples, cause),
         group,
         subject=f"{daemon or 'daemon'} on {case.label(*[one.target for one in group])} kept "
-        f"{case.sources(group)} waiting",
+        f"{waiting} waiting",
         headline=f"{f'The {daemon}' if daemon else 'A daemon'} on {hosts} kept "
-        f"{case.sources(group)} waiting for {length}; the network between them is not at fault.",
+        f"{waiting} waiting for {length}; the network between them is not at fault.",
         summary=f"{counted(total(group), 'silence')} of {length} when it was the daemon's turn to "
         "speak. Its host had acknowledged everything.",
         evidence=[table(headings, rows, total(group)), _repeated_length(samples)],

@@ -193,8 +193,8 @@ def _amplification(senders: list[Sender]) -> str:
     sent = lost + sum(sender.datagrams_received for sender in senders)
     lengths = senders[0].lengths
     return (
-        f"{lost:,} of {sent:,} datagrams ({percent(lost / sent)}) are missing. A typical update "
-        f"takes {max(lengths, key=lambda n: lengths[n])}, and is lost if any one of them is."
+        f"{lost:,} of {sent:,} datagrams ({percent(lost / sent)}) are missing. Losing one loses "
+        f"a whole update, which typically takes {max(lengths, key=lambda n: lengths[n])}."
     )
 
 

@@ -18,7 +18,7 @@ from condorcap.findings import (
     stalls,
     udp,
 )
-from condorcap.findings.capture import LEAST_SKEW
+from condorcap.findings.capture import LEAST_MATCHES, LEAST_SKEW
 from condorcap.findings.ranking import BY_HARM
 from condorcap.report.verdict import FINDING_COLUMNS, verdict_lines
 from tests.captures import read_pcap, write_pcap
@@ -124,6 +124,7 @@ def thresholds():
         f"{host_drops.LEAST_DROPS} or more updates",
         f"starts within {s(collector.START_UP)}",
         f"{connect.LEAST_SYNS} or more SYNs",
+        f"in the end, it takes {paths.LEAST_REPEATS}",
         f"took {s(dns.SLOW_LOOKUP)} or more",
         f"add up to {s(dns.LEAST_WAIT)}",
         f"{dns.LEAST_UNANSWERED} go unanswered",
@@ -141,6 +142,7 @@ def thresholds():
         f"within {s(stalls.SAME_LENGTH)}",
         f"span {stalls.LEAST_OVERLAP:.0%}",
         f"by {s(LEAST_SKEW)} more",
+        f"fewer than {LEAST_MATCHES} of",
     ]
 
 

@@ -44,6 +44,12 @@ def test_two_syns_are_not_yet_a_timeout(script):
     assert not faults(verdict(script))
 
 
+@pytest.mark.parametrize(("syns", "severities"), [(4, []), (7, ["warning"])])
+def test_a_connection_that_opens_in_the_end(script, syns, severities):
+    script.call(0, SUBMIT, STARTD).syn(syns).raw(SERVER, SYN | ACK, back=1).raw(CLIENT, ACK)
+    assert [finding.severity for finding in verdict(script).findings] == severities
+
+
 def test_answers_that_never_get_back(script):
     call = script.call(0, SUBMIT, STARTD)
     for _ in range(4):

@@ -6,6 +6,7 @@ import pytest
 
 from dissectors.packet import TCP, UDP
 from tests.captures import read_packets, read_pcap, write_pcap
+from tests.commands import invoke
 from tests.findings.judging import (
     clipped,
     faults,
@@ -16,7 +17,7 @@ from tests.findings.judging import (
     thinned,
     told,
 )
-from tests.recordings import PCAPS, address, capture
+from tests.recordings import PCAPS, address, capture, logs
 
 HEALTHY = [
     (entry["scenario"], host)
@@ -54,6 +55,14 @@ def test_packets_recorded_twice(scenario, host, tmp_path):
     records, link_type = read_pcap(capture(scenario, host))
     doubled = [(time + delay, *rest) for time, *rest in records for delay in (0, 1)]
     assert not faults(judged(read_packets(write_pcap(tmp_path / "twice", doubled, link_type))))
+
+
+@pytest.mark.parametrize("scenario", ["healthy-clear", "secure-keys", "ccb-nat"])
+def test_a_few_packets_cannot_prove_a_clock_wrong(scenario, tmp_path):
+    records, link_type = read_pcap(capture(scenario, "submit"))
+    end = write_pcap(tmp_path / "end", records[-30:], link_type)
+    result = invoke("analyze", end, "--log", logs(scenario, "submit"), "--fail-on", "warning")
+    assert result.exit_code == 0
 
 
 def test_missed_packets_and_a_missing_direction_are_reported():

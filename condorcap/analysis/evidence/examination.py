@@ -49,6 +49,8 @@ def examine(flow: TcpFlow, now: int, floors: Floors, disowned: bool) -> list[Inc
         _note(found, _unended_silence(flow, flow.wait, now, floors))
     if tcp.ended_by is not None and not found:
         _note(found, _early_end(flow))
+    if tcp.syns > floors.repeats:
+        found.append(_late_opening(flow))
     return found
 
 
@@ -133,6 +135,14 @@ def _failed_attempt(flow: TcpFlow, floors: Floors) -> Incident | None:
         return None
     elif tcp.syn_ack_time != 0:
         incident.detail = (kinds.PEER_STILL_HEARD,)
+    return incident
+
+
+def _late_opening(flow: TcpFlow) -> Incident:
+    """The SYNs before the one that got through."""
+    last = flow.tcp.last_syn_time
+    incident = Incident(kinds.UNANSWERED, flow, 0, flow.start, last - 1, flow.first_frame)
+    incident.attempts = flow.tcp.syns - 1
     return incident
 
 

@@ -169,7 +169,7 @@ class Tally:
         if (first.packets == 0 or second.packets == 0) and not undelivered:
             self.one_sided += tcp.saw_opening or first.data_segments + second.data_segments > 3
         if tcp.saw_opening:
-            forward.note_opening(flow.start, flow.first_frame)
+            forward.note_opening(max(flow.start, tcp.last_syn_time), flow.first_frame)
         else:
             self.joined_late += 1
         self._add_direction(flow, first, forward, undelivered)
