@@ -57,8 +57,8 @@ class Watched:
         return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def cpu_seconds(self):
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Spent running, and spent waiting for a core that others held."""
+        return [int(n) / 1e9 for n in Path(f"/proc/{self.pid}/schedstat").read_text().split()[:2]]
 
     def finish(self):
         """The last interval, the closing report, and the most memory held up to its end."""
@@ -100,13 +100,14 @@ def hold(program, wanted, seconds, ads):
     with watching(program) as run:
         before = run.cpu_seconds()
         reached = run.load(bursts, wanted, seconds)
-        share = (run.cpu_seconds() - before) / seconds
+        ran, waited = ((b - a) / seconds for a, b in zip(before, run.cpu_seconds(), strict=True))
         _, report, peak = run.finish()
     capture = report["capture"]
     say(
         f"{reached:,.0f} packets/s for {seconds} s: {capture['packets']:,} of {run.sent:,} "
         f"captured, {capture['dropped']:,} dropped, {total(report, 'received'):,} updates, "
-        f"{total(report, 'lost')} lost, {share:.0%} of a core, {peak:.0f} MB"
+        f"{total(report, 'lost')} lost, {ran:.0%} of a core (and kept from it {waited:.0%} of the "
+        f"time), {peak:.0f} MB"
     )
     return capture["packets"] == run.sent and not total(report, "lost"), reached > wanted * 0.99
 
