@@ -70,30 +70,26 @@ def _best(action: Callable[[], object], runs: int) -> float:
 
 
 def logs(name: str, copies: int, captured: int, runs: int, folder: Path) -> str:
-    """Processor time. That of the packet pass, with a log of one line, is taken off."""
-    capture, log, stub = folder / "capture.pcap", folder / Path(name).name, folder / "stub"
+    """Processor time, without that of the packet pass."""
+    capture, log = folder / "capture.pcap", folder / Path(name).name
     repeat_capture(name.partition("/")[0], captured, capture)
     repeat_log(name, copies, log)
     with log.open() as lines:
-        stub.write_text(next(lines))
-        count = 1 + sum(1 for _ in lines)
-    matched = 0
+        count = sum(1 for _ in lines)
 
     def bare() -> None:
         with log.open() as lines:
             for line in lines:
                 line.split(" ", 3)
 
-    def whole(path: Path) -> None:
-        nonlocal matched
-        run = Run(Request((str(capture),), logs=(str(path),)))
-        run.complete()
-        matched = sum(clock.lines_matched for clock in run.logs.clocks) if run.logs else 0
+    def after_the_packets() -> tuple[float, int]:
+        run = Run(Request((str(capture),), logs=(str(log),)))
+        last_packet = max(time.process_time() for _ in run.steps())
+        return time.process_time() - last_packet, sum(one.lines_matched for one in run.logs.clocks)
 
     baseline = _best(bare, runs)
     reading = _best(lambda: sum(1 for _ in LogFile(log, time.time_ns())), runs)
-    packets = _best(lambda: whole(stub), runs)
-    matching = _best(lambda: whole(log), runs) - packets
+    matching, matched = min(after_the_packets() for _ in range(runs))
     return f"{name:<18} {count:>9,} lines, {matched / count:3.0%} matched" + "".join(
         f"   {what} {count / seconds:>9,.0f}/s ({seconds / baseline:4.1f} x bare)"
         for what, seconds in (("read", reading), ("aligned and matched", matching))

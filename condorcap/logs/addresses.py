@@ -27,8 +27,9 @@ def first_address(text: str) -> LogAddress | None:
     return _address(found[1], found[2]) if found else None
 
 
+@lru_cache(maxsize=4096)
 def _address(host: str, port: str) -> LogAddress:
-    return tuple.__new__(LogAddress, (_ip(host), int(port)))
+    return LogAddress(_ip(host), int(port))
 
 
 @lru_cache(maxsize=16384)

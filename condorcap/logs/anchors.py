@@ -220,7 +220,10 @@ class Evidence:
             return
         fits = []
         hosts = self.hosts & self._index.hosts
-        for mark, track, side in lookup.landmarks(self._index, landmark, said, hosts, 0, FOREVER):
+        found = lookup.landmarks(self._index, landmark, said, hosts, 0, FOREVER)
+        if len(found) > _MOST_FITS:
+            return
+        for mark, track, side in found:
             if landmark.when == patterns.BEFORE:
                 fits.append(_fit(line, (track, side), None, mark.time + _TICK))
             else:

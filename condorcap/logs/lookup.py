@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from operator import itemgetter
 from typing import Final
 
 from condorcap.analysis.flow import Endpoint
-from condorcap.analysis.index import DIALLED, Index, Mark, Track
+from condorcap.analysis.index import DIALLED, Index, Mark, Marks, Track
 from condorcap.logs.addresses import LogAddress, first_address
 from condorcap.logs.patterns import Landmark
 
@@ -81,14 +82,11 @@ def landmarks(
     if not own_hosts and address is None and peer is None:
         return []  # it could be any host's
     found = {}
-    for name in (*landmark.names, *filter(None, [said.get("command")])):
-        keys = [[(name, peer)]] if peer else []
-        if own_hosts:
-            keys.append([(name, host) for host in own_hosts])
-        shortest = min(keys, key=lambda some: sum(map(index.landmarks.count, some)), default=[name])
-        for key in shortest:
-            for mark in index.landmarks.between(key, since, until, MOST_CANDIDATES):
-                track = index.tracks[mark.flow]
+    tracks, marks = index.tracks, index.landmarks
+    for name in (*landmark.names, command) if (command := said.get("command")) else landmark.names:
+        for key in _rarest_keys(marks, name, peer, own_hosts):
+            for mark in marks.between(key, since, until, MOST_CANDIDATES):
+                track = tracks[mark.flow]
                 if track.closed and track.end < open_at:
                     continue
                 sides = (track.client_side, 1 - track.client_side)
@@ -102,4 +100,12 @@ def landmarks(
                         and (address is None or address.port == other[1])
                     ):
                         found[mark.frame] = (mark, track, side)
-    return sorted(found.values(), key=lambda each: each[0])
+    return sorted(found.values(), key=itemgetter(0))
+
+
+def _rarest_keys(marks: Marks, name: str, peer: str | None, own: set[str]) -> list[Hashable]:
+    """The keys under which the fewest landmarks need be looked at: the peer's or the host's."""
+    by_own: list[Hashable] = [(name, host) for host in own]
+    if peer and (not own or marks.count((name, peer)) <= sum(map(marks.count, by_own))):
+        return [(name, peer)]
+    return by_own or [name]

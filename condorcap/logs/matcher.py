@@ -66,8 +66,7 @@ class Matcher:
 
     def match(self, line: LogLine) -> Match | None:
         text = line.text
-        handler = self._handlers.get(text[:KEY])
-        if handler is not None:
+        if handler := self._handlers.get(text[:KEY]):
             return handler(line)
         if "<" not in text and line.event is None:
             return None
@@ -95,11 +94,10 @@ class Matcher:
         if track is None:
             return None
         try:
-            size = int(rest[: rest.find(",")])
+            size = int(rest.partition(",")[0])
         except ValueError:
             return track, socket.side, None, None
-        time = line.time - self.offset
-        since, until = time - line.before - self._slack, time + line.after + self._slack
+        since, until = self._window(line)
         writes = head[7] == "w"
         cursor = socket.cursor(track, writes)
         if writes:

@@ -9,10 +9,11 @@ from typing import Final
 from condorcap.logs import pasted
 from condorcap.logs.line import LogLine
 from condorcap.logs.stamps import SUFFIX, Fraction, Stamps, read_suffix
-from condorcap.logs.writer import BANNER_STARTS, JOB_EVENTS, Writer
+from condorcap.logs.writer import BANNER_START, JOB_EVENTS, Writer
 from dissectors.limits import LOG_LINE_LENGTH
 
 _CACHE_SIZE: Final = 10_000
+_MOST_OPENINGS: Final = 100
 
 _TAGS: Final = r"(?:\((?:D_|pid:|fd:|tid:|cid:|bt:)[^ )]{1,60}+\) *+){0,8}+"
 _SHADOW_PREFIX: Final = r"\([\d?]{1,10}\.[\d?]{1,10}\) \(\d{1,10}\)(?:>\(\d{1,10}\))?:"
@@ -20,10 +21,13 @@ _STARTD_PREFIX: Final = r"(?:slot|vm)\d[\d_]{0,20}(?:\[\d{1,10}\.\d{1,10}\])?:"
 # "1500000000  -  Run Bytes Sent By Job" starts with a size, not with Unix time.
 _AFTER_STAMP: Final = r"(?:\s++(?!- )|$)"
 # Text that starts with one of these could be more of a stamp, a tag or a prefix.
-_MAY_GO_ON: Final = "(sv-.AP \t"
+_MAY_GO_ON: Final = "(-. \t"
+_WORDS_THAT_MAY: Final = frozenset({"AM", "PM", "sl", "vm"})
 _EVENT: Final = r"(?P<code>\d{3}) \((?P<cluster>-?\d{1,10})\.(?P<proc>-?\d{1,10})\.-?\d{1,10}\) "
 
 _Sender = tuple[int | None, str | None, str | None]
+# What the start of a line says: the fields of a LogLine from `time` to `slot`, and its `origin`.
+_Opening = tuple[int, int, int, bool, int | None, str | None, str | None, str | None]
 
 
 def _read_header(header: str) -> _Sender:
@@ -79,25 +83,26 @@ class LogParser:
         last_stamp = ""
         seconds: tuple[int, bool] | None = None
         number = 0
-        # Most lines repeat the stamp, tags and prefix of the one before, and need no parsing.
-        opening, size = "\n", 0
-        time, before, after, absolute = 0, 0, 0, False
-        pid: int | None = None
-        job: str | None = None
-        slot: str | None = None
-        origin: str | None = None
+        # Most lines open with the stamp, tags and prefix of a recent one, and need no parsing.
+        openings: dict[str, _Opening] = {}
+        size = 0
         for number, line in enumerate(lines, 1):
-            if held and line.startswith(opening) and line[size : size + 1] not in _MAY_GO_ON:
-                if self._open is not None or held.text.startswith(BANNER_STARTS):
-                    self._finish(held)
-                yield held
-                text, held_source = line[size:].rstrip(), line
-                held = LogLine(number, time, before, after, absolute, pid, job, slot, text, origin)
-                continue
-            opening = "\n"
+            if held and (opening := openings.get(line[:size])):
+                text = line[size:].rstrip()
+                if text[:1] not in _MAY_GO_ON and text[:2] not in _WORDS_THAT_MAY:
+                    if self._open is not None or held.text.startswith(BANNER_START):
+                        self._finish(held)
+                    yield held
+                    time, before, after, absolute, pid, job, slot, origin = opening
+                    held = LogLine(
+                        number, time, before, after, absolute, pid, job, slot, text, origin
+                    )
+                    held_source = line
+                    continue
             match = match_message(line)
             origin = self._heading
             if match is None:
+                openings.clear()  # a heading may change the origin
                 in_ad = pasted.ATTRIBUTE.match(line)  # spares ad dumps the searches below
                 if not in_ad and (lead := self._pasted_event.match(line)):
                     if held is not None:
@@ -114,12 +119,13 @@ class LogParser:
                 origin = lead["origin"] or origin
 
             if held is not None:
-                if self._open is not None or held.text.startswith(BANNER_STARTS):
+                if self._open is not None or held.text.startswith(BANNER_START):
                     self._finish(held)
                 yield held
             stamp, suffix, header, text = match.groups()
             if stamp != last_stamp:
                 last_stamp, seconds = stamp, self.stamps.read(stamp)
+                openings.clear()
             if seconds is None:
                 self._count_bad_date(number, stamp)
                 held = None
@@ -143,14 +149,16 @@ class LogParser:
             held_source = line
             size = len(line) - len(text)
             if line[size - 1] == " ":
-                opening = line[:size]
+                openings[line[:size]] = time, before, after, absolute, pid, job, slot, origin
+                if len(openings) > _MOST_OPENINGS:
+                    openings.clear()
         self.lines_read = number
         if held is not None:
             yield self._finish(held)
 
     def _finish(self, message: LogLine) -> LogLine:
         self._open = None
-        if message.text.startswith(BANNER_STARTS):
+        if message.text.startswith(BANNER_START):
             self.writer(message.origin).learn(message.text)
         return message
 

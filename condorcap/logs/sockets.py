@@ -6,13 +6,11 @@ from typing import Final
 
 from condorcap.analysis.index import RAW, Track
 from condorcap.logs.addresses import LogAddress
-from condorcap.logs.streams import Stream
+from condorcap.logs.streams import Carrier, Stream
 
 _HEADERS: Final = (5, 21)
 _LOOK_AHEAD: Final = 8  # frames that may be skipped, once the place in the stream is known
 _SEARCHED: Final = 4096  # frames, when it is not
-
-Carrier = tuple[int, int, int]
 
 
 class Cursor:

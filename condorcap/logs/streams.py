@@ -10,6 +10,9 @@ from condorcap.analysis.index import FRAME_FIELDS, PACKET_FIELDS, Track
 from dissectors.packet import ACK, RST, SYN
 from dissectors.tcp.header import distance
 
+Carrier = tuple[int, int]
+"""The time and frame of a packet."""
+
 
 class Segment(NamedTuple):
     time: int
@@ -47,26 +50,31 @@ def first_packet(track: Track, side: int, flags: int, with_data: bool) -> tuple[
 class Stream:
     """The CEDAR frames that one side sent, and the packets that first carried their bytes."""
 
-    __slots__ = ("_carriers", "_starts", "bodies", "offsets", "sizes")
+    __slots__ = ("_carriers", "_packets", "_starts", "bodies", "offsets", "sizes")
 
     def __init__(self, track: Track, side: int) -> None:
         frames = track.frames[side].tolist()
         self.offsets = frames[::FRAME_FIELDS]
         self.sizes = frames[1::FRAME_FIELDS]
         self.bodies = frames[2::FRAME_FIELDS]
-        values, origin = track.packets[side], track.origins[side]
-        self._carriers: dict[int, tuple[int, int, int]] = {}  # by the offset of their first byte
-        start = 0
+        self._packets = values = track.packets[side]
+        self._carriers: dict[int, int] = {}  # where in `_packets`, by the offset of the first byte
+        origin, start = track.origins[side], 0
         for at in range(0, len(values), PACKET_FIELDS):
-            if size := values[at + 5]:
+            if values[at + 5]:
                 start += distance(values[at + 3], origin + start)
-                if start not in self._carriers:
-                    self._carriers[start] = (values[at], values[at + 1], start + size)
+                self._carriers.setdefault(start, at)
         self._starts = sorted(self._carriers)
 
-    def carrier(self, offset: int) -> tuple[int, int, int] | None:
-        """The time and frame of the packet with this byte, and where that packet ends."""
-        found = self._carriers.get(offset)
-        if found is None and (at := bisect_right(self._starts, offset)):
-            found = self._carriers[self._starts[at - 1]]
-        return found if found and offset < found[2] else None
+    def carrier(self, offset: int) -> Carrier | None:
+        """The packet that first carried this byte."""
+        packets, at = self._packets, self._carriers.get(offset)
+        if at is None:
+            earlier = bisect_right(self._starts, offset)
+            if not earlier:
+                return None
+            start = self._starts[earlier - 1]
+            at = self._carriers[start]
+            if offset >= start + packets[at + 5]:
+                return None
+        return packets[at], packets[at + 1]

@@ -6,15 +6,13 @@ import re
 from dataclasses import dataclass
 from typing import Final
 
-#: How the messages that `Writer.learn` wants begin.
-BANNER_STARTS: Final = ("** ", "DaemonCore: command s", "DaemonCore: Command S")
+# How the messages that `Writer.learn` wants begin.
+BANNER_START: Final = "** "
 JOB_EVENTS: Final = "job events"
 
 _BANNER: Final = re.compile(
     r"\*\* \S+ \((?:CONDOR_)?(?P<daemon>\w+)\) STARTING UP"
-    r"|\*\* \$CondorVersion: (?P<version>[\d.]+)"
     r"|\*\* PID = (?P<pid>\d{1,10})"
-    r"|DaemonCore: [Cc]ommand [Ss]ocket at (?P<address><[^<>]+>)"
 )
 _DAEMON_OF_FILE: Final = {
     "masterlog": "master",
@@ -34,9 +32,7 @@ class Writer:
     """From the latest start-up banner read so far. All shadows, or a slot's starters, share one."""
 
     daemon: str | None = None  # "startd", "shared_port", ... or JOB_EVENTS
-    version: str | None = None
     pid: int | None = None
-    address: str | None = None
 
     @classmethod
     def of_file(cls, path: str) -> Writer:
@@ -49,9 +45,5 @@ class Writer:
             return
         if match["daemon"]:
             self.daemon = match["daemon"].lower()
-        elif match["version"]:
-            self.version = match["version"]
-        elif match["pid"]:
+        else:
             self.pid = int(match["pid"])
-        elif match["address"]:
-            self.address = match["address"]

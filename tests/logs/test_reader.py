@@ -16,7 +16,7 @@ from condorcap.logs.reader import LogFile, open_logs
 from condorcap.logs.redaction import redact_line
 from dissectors.limits import LOG_LINE_LENGTH
 from tests.logs.samples import RECORDED, ns, opened, recorded, refusal, save, text_of
-from tests.recordings import PCAPS, address, logs
+from tests.recordings import PCAPS, logs
 
 STAMP = "12/25/26 11:29:22"
 
@@ -85,8 +85,7 @@ def test_banner_outranks_the_file_name(tmp_path):
     log = opened(tmp_path, recorded("healthy-clear", "exec1", "StartLog.xz"), name="SchedLog")
     list(log)
     writer = log.writer()
-    assert (writer.daemon, writer.version, writer.pid) == ("startd", "23.9.6", 10)
-    assert writer.address.startswith(f"<{address('healthy-clear', 'exec1')}:9618?")
+    assert (writer.daemon, writer.pid) == ("startd", 10)
 
 
 @pytest.mark.parametrize(
