@@ -3,7 +3,9 @@
 import bz2
 import gzip
 import random
+from collections import Counter
 from datetime import datetime
+from ipaddress import ip_address
 
 import pytest
 import zstandard
@@ -87,6 +89,27 @@ def test_the_text_puts_datagram_loss_next_to_update_loss():
     assert f"exec1 lost 21 of {true['datagrams_sent']} datagrams" in shown
     assert f"{true['incomplete']} of {true['sent']} updates" in shown
     assert "cannot show" in shown
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_heavy_loss_that_we_inflict_is_counted_exactly(seed, tmp_path):
+    records, chance = read_pcap(capture("udp-loss", "cm"))[0], random.Random(seed)
+    clean, rate = address("udp-loss", "exec2"), [0.05, 0.3, 0.6][seed % 3]
+    kept, sent, arrived, doomed = [], Counter(), Counter(), {}
+    for number, record in enumerate(records):
+        frame, message = record[1], record[1][55:67]
+        if frame[26:30] == ip_address(clean).packed and frame[42:50] == b"MaGic6.0":
+            sent[message] += 1
+            inside = 300 < number < len(records) - 300
+            if inside and (
+                doomed.setdefault(message, chance.random() < 0.15) or chance.random() < rate
+            ):
+                continue
+            arrived[message] += 1
+        kept.append(record)
+    row = senders(write_pcap(tmp_path / "a", kept))[clean]
+    assert row["vanished"] == sum(not arrived[message] for message in sent)
+    assert row["incomplete"] == sum(0 < arrived[message] < sent[message] for message in sent)
 
 
 def as_pcapng(records, folder):

@@ -213,6 +213,8 @@ class Book:
         named = sum([gap.after_frame < frame < gap.frame for frame in unread])
         ad.unread = [frame for frame in unread if frame > gap.frame] or None
         missing = max(gap.missing - named, 0)
+        if gap.excuse == UNSENT and gap.origin.last_taken > gap.after_frame:
+            gap.excuse = VANISHED  # an update of this ad stood in for another's that vanished
         unnamed = gap.origin.take_unnamed(gap.after_frame, gap.frame, missing)
         found_lost = sum([lost for _, lost in unnamed])
         ad.lost += found_lost

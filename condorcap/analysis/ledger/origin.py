@@ -15,8 +15,8 @@ _STEPS_TO_CALL_USUAL: Final = 3
 
 class Origin:
     __slots__ = (
-        "_excused", "_steps", "_unnamed", "flow", "readable", "sender", "session_ids",
-        "short_messages", "stamps",
+        "_excused", "_steps", "_unnamed", "flow", "last_taken", "readable", "sender",
+        "session_ids", "short_messages", "stamps",
     )  # fmt: skip
 
     def __init__(self, flow: Flow, sender: Sender) -> None:
@@ -27,6 +27,7 @@ class Origin:
         self.session_ids: list[str] = []
         self.short_messages = 0  # that its host had sent, at its latest long one
         self._unnamed: list[tuple[int, bool]] = []  # frame, and whether it was counted lost
+        self.last_taken = 0  # the latest such frame that has explained a gap
         self._steps: dict[int, int] = {}  # how often msgNo advanced by how much
         self._excused = 0
 
@@ -41,6 +42,8 @@ class Origin:
         end = min(bisect_left(self._unnamed, (before, False)), start + most)
         taken = self._unnamed[start:end]
         del self._unnamed[start:end]
+        if taken:
+            self.last_taken = max(self.last_taken, taken[-1][0])
         return taken
 
     def saw_step(self, advance: int) -> None:
