@@ -20,6 +20,8 @@ _RARE_LENGTH = 0.05
 
 @dataclass(frozen=True)
 class _Contrast:
+    """The losses of one slot or position, against those of the sender's others."""
+
     sender: Sender
     what: str
     lost: int
@@ -28,7 +30,7 @@ class _Contrast:
     others_lost: int
     others_sent: int
     chance: float
-    leading: bool = False  # it is about the first datagram
+    about_first_datagram: bool = False
 
     def holds(self, tests: int) -> bool:
         stands_out = self.lost * self.others_sent >= LEAST_RATIO * self.others_lost * self.sent
@@ -61,7 +63,7 @@ def loss_bias(case: Case) -> Iterator[Finding]:
     likely = (
         "Likely: something on the path drops the first datagram after an idle spell, such as ARP "
         "resolution or a stateful firewall."
-        if any(contrast.leading for contrast in same)
+        if any(contrast.about_first_datagram for contrast in same)
         else "Likely: a queue or a rate limit on the path cuts each burst at the same place."
     )
     episode = best.sender.episodes["lost"]
@@ -93,12 +95,12 @@ def _positions(sender: Sender) -> Iterator[_Contrast]:
         for position, lost in sender.missing_by_position.items()
     ]
     groups.append(("First datagram of each burst", sender.bursts_beheaded, sender.bursts, True))
-    for what, lost, count, leading in groups:
+    for what, lost, count, is_first in groups:
         if lost >= LEAST_LOST:
             rest = (all_lost - lost, all_sent - count)
             chance = fisher_tail(lost, count, *rest)
             yield _Contrast(
-                sender, what, lost, count, "All other datagrams", *rest, chance, leading
+                sender, what, lost, count, "All other datagrams", *rest, chance, is_first
             )
 
 

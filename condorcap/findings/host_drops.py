@@ -112,9 +112,9 @@ def counted_drops(case: Case) -> dict[Sender, int]:
             continue
         if sender.ads:
             known = [(own, by_name.get((own.type, own.name))) for own in sender.ads.values()]
-            count = sum(_numbered_drops(own, ad) for own, ad in known if ad)
+            count = sum(_drops_by_sequence(own, ad) for own, ad in known if ad)
         else:
-            count = _unnumbered_drops(case, sender, by_host.get(sender.host, []))
+            count = _drops_by_time(case, sender, by_host.get(sender.host, []))
         count = min(count - sender.by_kind[REJECTED], sender.received)
         if count > 0:
             dropped[sender] = count
@@ -135,7 +135,7 @@ def _lost_among(ad: Ad, skip: int, count: int) -> int:
     return min(max(bits[skip : skip + count].count("1"), lost - elsewhere), lost, count)
 
 
-def _numbered_drops(own: AdAccount, ad: Ad) -> int:
+def _drops_by_sequence(own: AdAccount, ad: Ad) -> int:
     latest = _number(ad, "updatesequencenumber")
     if own.sequence is None or ad.get("daemonstarttime") != own.daemon_start:
         return 0
@@ -146,7 +146,7 @@ def _numbered_drops(own: AdAccount, ad: Ad) -> int:
     return max(_lost_among(ad, latest - last, last - first + 1) - own.collector_lost, 0)
 
 
-def _unnumbered_drops(case: Case, sender: Sender, ads: list[Ad]) -> int:
+def _drops_by_time(case: Case, sender: Sender, ads: list[Ad]) -> int:
     """Only counters that were saved as the capture ended can be laid over it."""
     end = case.analyzer.now
     slack = (end - case.analyzer.ledger.capture_start) * (1 - _SURE_SHARE) / 2

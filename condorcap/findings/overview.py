@@ -86,6 +86,8 @@ def not_checked(case: Case, findings: Sequence[Finding]) -> Iterator[str]:
         yield "ads, job ids and denials, where they are encrypted." + (
             " Add --log." * (case.logs is None)
         )
+        if not all(known.shared for known in case.analyzer.hosts.advertised.values()):
+            yield "failed connections to ports that only encrypted ads name."
     if udp and case.collector_ads is None and case.kernel is None:
         yield (
             "drops inside the collector's host. Save `condor_status -any -long` as the capture "

@@ -109,7 +109,7 @@ def ccb_failed(case: Case) -> Iterator[Finding]:
 def _sign_of_failure(
     one: Unconnected, attempts: list[tuple[int, str]]
 ) -> tuple[str, str | None] | None:
-    """What shows it, and the kind of the target's own failed attempt if that is in the capture."""
+    """A sentence on what shows it, and how the target's own attempt failed, if that is seen."""
     link = one.link
     kind = next((kind for time, kind in attempts if 0 <= time - link.time < SECOND), None)
     if link.result is False:
@@ -119,5 +119,5 @@ def _sign_of_failure(
     if one.sealed_result > LONGEST_SUCCESS:
         return "Probable only: the broker's answer is encrypted, but as long as an error", None
     if one.waited >= LEAST_WAIT:
-        return f"Neither a connection nor an answer came within {duration(one.waited)}", None
+        return f"No answer came within {duration(one.waited)}, and no connection is seen", None
     return None

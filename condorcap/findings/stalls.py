@@ -169,7 +169,8 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
     daemon = daemons.pop() if len(daemons) == 1 else None
     hosts, longest = case.targets(group), max(series.longest for series in group)
     mutual = {series.source for series in group} & {series.target for series in group}
-    waiting = "its peers" if mutual else case.sources(group)
+    waiting = "others" if mutual else case.sources(group)
+    silent = daemon or ("daemons" if len({series.target for series in group}) > 1 else "daemon")
     length = "up to " * (total(group) > 1) + duration(longest)
     rows = [
         (
@@ -196,9 +197,8 @@ def _daemon_stall(case: Case, group: list[Series], cause: str | None) -> Finding
         "daemon.stall",
         _stall_severity(samples, cause),
         group,
-        subject=f"{daemon or 'daemon'} on {case.label(*[one.target for one in group])} kept "
-        f"{waiting} waiting",
-        headline=f"{f'The {daemon}' if daemon else 'A daemon'} on {hosts} kept "
+        subject=f"{silent} on {case.label(*[one.target for one in group])} kept {waiting} waiting",
+        headline=f"The {silent} on {hosts} kept "
         f"{waiting} waiting for {length}; the network between them is not at fault.",
         summary=f"{counted(total(group), 'silence')} of {length} when it was the daemon's turn to "
         "speak. Its host had acknowledged everything.",

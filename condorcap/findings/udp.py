@@ -22,12 +22,13 @@ LEAST_RATE = 0.005
 DEFAULT_LIFETIME = 900 * SECOND
 NEAR_LIFETIME = 0.6
 LEAST_SUSPECTED = 2
-# A pause matches a jump in message numbers if it stands out, and is about as long as the jump.
+# A jump in message numbers is taken for loss if the pause before it is longer than usual, and
+# the skipped updates, at the sender's pace, would fill enough of that pause.
 PAUSE_OVER_USUAL = 1.5
-JUMP_OVER_PAUSE = 0.4
+LEAST_FILLED = 0.4
 # In a capture that misses packets itself, a sender must lose this much more than the capture.
 TIMES_CAPTURE_LOSS = 10
-SIGNIFICANCE = 1e-6
+_SIGNIFICANCE = 1e-6  # of that comparison
 
 
 def update_loss(case: Case) -> Iterator[Finding]:
@@ -88,7 +89,7 @@ def _beyond_capture_loss(case: Case, sender: Sender) -> bool:
     datagrams = sender.datagrams_lost + sender.datagrams_received
     segments = tally.segments + tally.uncaptured_segments
     excused = min(TIMES_CAPTURE_LOSS * tally.uncaptured_segments, segments)
-    return fisher_tail(sender.datagrams_lost, datagrams, excused, segments) < SIGNIFICANCE
+    return fisher_tail(sender.datagrams_lost, datagrams, excused, segments) < _SIGNIFICANCE
 
 
 def _lifetime(ad: AdAccount) -> int:
@@ -96,6 +97,7 @@ def _lifetime(ad: AdAccount) -> int:
 
 
 def _staleness(ad: AdAccount) -> float:
+    """The share of its lifetime that its longest run of losses took."""
     return ad.longest_silence / _lifetime(ad)
 
 
@@ -229,7 +231,7 @@ def _matching_pause(case: Case, sender: Sender) -> Rhythm | None:
         rhythm
         for rhythm in case.updates.rhythms.get((sender.host, sender.collector), {}).values()
         if 0 < rhythm.longest_plain_pause * PAUSE_OVER_USUAL <= rhythm.jump_pause
-        and rhythm.jump * rhythm.pace >= JUMP_OVER_PAUSE * rhythm.jump_pause
+        and rhythm.jump * rhythm.pace >= LEAST_FILLED * rhythm.jump_pause
     ]
     return max(matching, key=lambda rhythm: rhythm.jump, default=None)
 

@@ -30,7 +30,7 @@ class Floors:
 
     def __init__(self, syns: int, repeats: int, undelivered: int, idle: int, stall: int) -> None:
         self.syns = syns
-        self.repeats = repeats  # transmissions of one segment
+        self.repeats = repeats  # sendings of one segment, or lost SYNs before one got through
         self.undelivered = undelivered  # how long a hole must last
         self.idle = idle
         self.stall = stall

@@ -13,6 +13,7 @@ from dissectors.cedar.message import Message
 from dissectors.packet import MILLISECOND
 
 _PAUSE: Final = 250 * MILLISECOND
+_MOST_RHYTHMS: Final = 16  # per sender and collector
 _COUNTS_LOSS: Final = re.compile(rb"UpdatesLost = [1-9]")
 _LARGEST_ANSWER: Final = 512 * limits.KIB
 _ANSWER_BYTES: Final = 16 * limits.MIB
@@ -28,7 +29,7 @@ class Rhythm:
 
     def __init__(self, flow: int) -> None:
         self.flow = flow
-        self.least_step = 0x10000
+        self.least_step = 0x10000  # above any message number
         self.longest_plain_pause = 0  # across which the number moved about as little as ever
         # The longest other pause.
         self.jump_pause = 0
@@ -75,7 +76,7 @@ class Updates:
         if self.rhythms and flow.transport == "udp":
             rhythms = self.rhythms.get((flow.client[0], flow.server), {})
             rhythm = rhythms.get(flow.id)
-            if rhythm is not None and (not rhythm.jump or len(rhythms) > 16):
+            if rhythm is not None and (not rhythm.jump or len(rhythms) > _MOST_RHYTHMS):
                 del rhythms[flow.id]
                 if not rhythms:
                     del self.rhythms[flow.client[0], flow.server]
