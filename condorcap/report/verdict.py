@@ -12,17 +12,12 @@ from condorcap.findings.finding import WARNING, Finding, Table, Verdict
 from condorcap.report.clocks import clock_rows, clocks_text
 from condorcap.report.latency import latency_rows, latency_text
 from condorcap.report.loss import sender_rows, sender_table
-from condorcap.report.tables import Columns, Row, aligned, paragraph, shorten
+from condorcap.report.tables import Row, aligned, paragraph, shorten
 
 if TYPE_CHECKING:
     from condorcap.logs.analysis import LogAnalysis
 
 SCHEMA = 1
-FINDING_COLUMNS: Columns = {
-    "id": "str", "severity": "str", "hosts": "object", "subject": "str", "summary": "str",
-    "evidence": "object", "advice": "str", "cause": "str", "time": "time", "frames": "object",
-    "files": "object", "flows": "object", "log_lines": "object",
-}  # fmt: skip
 
 _BRIEF_ROWS = 3
 _LONGEST_QUOTE = 340

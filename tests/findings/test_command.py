@@ -20,7 +20,7 @@ from condorcap.findings import (
 )
 from condorcap.findings.capture import LEAST_MATCHES, LEAST_SKEW
 from condorcap.findings.ranking import BY_HARM
-from condorcap.report.verdict import FINDING_COLUMNS, verdict_lines
+from condorcap.report.verdict import verdict_lines
 from tests.captures import read_pcap, write_pcap
 from tests.commands import command_line, invoke, rows, text
 from tests.findings.judging import begin
@@ -51,7 +51,9 @@ def test_the_object():
     assert list(verdict) == ["schema", "capture", "loss", "latency", "clocks", "findings"]
     assert list(verdict["capture"]) == ["packets", "start", "end", "dropped"]
     assert verdict["clocks"]
-    assert list(verdict["findings"][0]) == list(FINDING_COLUMNS)
+    assert " ".join(verdict["findings"][0]) == (
+        "id severity hosts subject summary evidence advice cause time frames files flows log_lines"
+    )
 
 
 def test_frames_count_within_their_files(tmp_path):
