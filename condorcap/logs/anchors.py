@@ -33,6 +33,8 @@ _TRIES_PER_SECOND: Final = 6
 _UNKNOWN_DISTANCE: Final = 150 * MILLISECOND
 # Whole seconds come from a coarse clock, which lags by up to one tick.
 _TICK: Final = 10 * MILLISECOND
+# Sizes repeat, so this near the capture's ends a line may be about a like packet beyond them.
+_EDGE: Final = SECOND
 _CONNECT_STARTS: Final = ("attempt to connect to", "Can't connect to")
 _PORT_STARTS: Final = (*patterns.BOUND_STARTS, "SEND [", "RECV ", *patterns.REQUEST_STARTS)
 
@@ -197,6 +199,8 @@ class Evidence:
         for at in [at for at, each in enumerate(sizes) if each == int(size)]:
             carrier = stream.carrier(stream.offsets[at])
             if carrier and stream.bodies[at] != RAW:
+                if not self._index.start + _EDGE <= carrier[0] <= self._index.end - _EDGE:
+                    return
                 since, until = (None, carrier[0]) if writes else (carrier[0], None)
                 fits.append(_fit(line, places[0], since, until))
         self._add(BY_SIZE, fits)

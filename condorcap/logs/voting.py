@@ -18,6 +18,9 @@ _FIRM_USES: Final = 3
 _FIRM_SCORE: Final = 5
 # Thin evidence is believed only if it puts the clock this near to some time zone.
 _BELIEVABLE_SKEW: Final = 60 * SECOND
+# A few lines that name no port of their own fit by chance at most skews, so they get less room.
+_FEW_LINES: Final = 5
+_SKEW_ON_FEW_LINES: Final = 2 * SECOND
 
 
 class Estimate(NamedTuple):
@@ -57,7 +60,9 @@ def estimate(evidence: Evidence, index: Index, absolute: bool) -> Estimate | str
         since, until = (index.start + high) // SECOND, (index.end + low) // SECOND
         missed = sum(count for second, count in evidence.misses.items() if since < second < until)
         lone = not evidence.hosts and not uses and len(agreeing) < 2
-        if max(low - zone, zone - high) > _BELIEVABLE_SKEW or missed > 2 * len(uses) or lone:
+        few = not uses and len(agreeing) < _FEW_LINES
+        believable = _SKEW_ON_FEW_LINES if few else _BELIEVABLE_SKEW
+        if max(low - zone, zone - high) > believable or missed > 2 * len(uses) or lone:
             return "too few of its lines match a packet to rule out chance"
     host = Counter(fit.host for _, fit in agreeing).most_common(1)[0][0]
     return Estimate(low, high, len(agreeing), firm, bool(uses), host)

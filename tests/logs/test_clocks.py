@@ -37,6 +37,23 @@ def test_clocks_in_step(host):
         assert (row["matches"] == 0) == (row["method"] == "borrowed")
 
 
+@pytest.mark.parametrize(
+    ("scenario", "host", "first", "last"),
+    [
+        ("secure-keys", "submit", 664, 692),
+        ("healthy-clear", "submit", 573, 633),
+        ("secure-keys", "exec1", 121, 196),
+        ("ccb-nat", "exec1", 341, 420),
+    ],
+)
+def test_a_short_capture_gives_the_right_offset_or_none(tmp_path, scenario, host, first, last):
+    write_pcap(tmp_path / "cut", read_pcap(capture(scenario, host))[0][first - 1 : last])
+    rows = clocks(tmp_path / "cut", logs(scenario, host))
+    assert rows
+    for row in rows:
+        assert row["problem"] or abs(row["offset_s"]) <= row["uncertainty_s"], row
+
+
 def test_unix_time_has_no_zone():
     log = logs("ipv6-skew", "cm") / "CollectorLog.xz"
     (row,) = clocks(capture("ipv6-skew", "submit"), log, log_timezone="Asia/Tokyo")
