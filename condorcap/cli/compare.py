@@ -17,7 +17,7 @@ from condorcap.cli.options import (
     top_option,
     until_option,
 )
-from condorcap.cli.output import opened, progress, warn, write_lines
+from condorcap.cli.output import opened, reading, warn, write_lines
 from condorcap.errors import CondorcapError
 from condorcap.report import compare
 from condorcap.report.tables import write_rows
@@ -65,7 +65,7 @@ def command(
     columns, rows, text = _VIEWS[by]
     with opened(output, (*captures, *keys)) as out:
         for run, point in zip(runs, (first, second), strict=True):
-            with progress(run):
+            with reading(run):
                 run.complete()
             warn(f"{point.name}: {one.removeprefix(f'{point.name}: ')}" for one in run.warnings)
         selection = Selection(hosts, frozenset(ports), since=since, until=until)

@@ -6,7 +6,7 @@ import click
 
 from condorcap.cli.options import format_option, output_option, request_options
 from condorcap.cli.output import reporting, warn_unused, write_lines
-from condorcap.report.messages import MESSAGE_COLUMNS, MESSAGE_HEADING, message_lines, message_row
+from condorcap.report.messages import MESSAGE_COLUMNS, message_row, messages_text
 from condorcap.report.tables import write_rows
 from condorcap.runs.request import Request
 from condorcap.runs.rows import read_messages
@@ -25,13 +25,9 @@ def command(request: Request, long: bool, form: str, output: str | None) -> None
     run = Run(request)
     info, hosts, secrets = run.capture.info, run.analyzer.hosts, request.show_secrets
     with reporting(run, output, streams=True) as out:
-        if form != "text":
-            rows = (message_row(*found, info, secrets) for found in read_messages(run))
+        found = read_messages(run)
+        if form == "text":
+            write_lines(out, messages_text(found, info, hosts, long, secrets))
+        else:
+            rows = (message_row(flow, message, info, secrets) for flow, message in found)
             write_rows(out, form, MESSAGE_COLUMNS, rows)
-            return
-        heading = [MESSAGE_HEADING]
-        for flow, message in read_messages(run):
-            write_lines(out, [*heading, *message_lines(flow, message, info, hosts, long, secrets)])
-            heading = []
-        if heading:
-            write_lines(out, ["No messages."])

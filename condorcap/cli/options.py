@@ -85,7 +85,7 @@ until_option = click.option("--until", type=MomentType(), help="Stop here.")
 keys_option = click.option("--keys", multiple=True, metavar="PATH",
     help="Decrypt with the keys in these logs or files of claim ids. Repeatable.")  # fmt: skip
 secrets_option = click.option("--show-secrets", is_flag=True,
-    help="Do not redact claim ids, transfer keys and tokens.")  # fmt: skip
+    help="Do not redact claim ids, transfer keys and tokens. Logged keys stay hidden.")  # fmt: skip
 output_option = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 top_option = click.option("--top", type=click.IntRange(0), default=40, show_default=True,
     is_eager=True, metavar="N",  # eager, so that --format can see it

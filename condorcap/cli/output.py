@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from click.core import ParameterSource
 
 from condorcap.analysis.wording import plain
 from condorcap.errors import CondorcapError
+from condorcap.runs.first_reading import is_pipe
 from condorcap.runs.run import Run
 
 _PROGRESS_AFTER_S = 1.0
@@ -61,18 +63,45 @@ def reporting(run: Run, path: str | None, streams: bool = False) -> Iterator[Tex
 
     `streams` is for commands that print while they read: a bar would garble their terminal.
     """
-    with opened(path, run.request.inputs) as out, progress(run, not (streams and out.isatty())):
+    with opened(path, run.request.inputs) as out, reading(run, not (streams and out.isatty())):
         yield out
         out.flush()
     warn(run.warnings)
 
 
 @contextmanager
-def progress(run: Run, wanted: bool = True) -> Iterator[None]:
-    """A bar on standard error, if that is a terminal and the read turns out to be long."""
-    if not wanted or not sys.stderr.isatty():
+def reading(run: Run, with_bar: bool = True) -> Iterator[None]:
+    """What someone at a terminal needs while the run reads."""
+    with ExitStack() as stack:
+        if sys.stderr.isatty():
+            if any(map(is_pipe, run.request.captures)):
+                stack.enter_context(_outlasting_the_writer(run))
+            if with_bar:
+                stack.enter_context(_progress(run))
         yield
-        return
+
+
+@contextmanager
+def _outlasting_the_writer(run: Run) -> Iterator[None]:
+    """Ctrl-C is how people stop the tcpdump that feeds us, and they still want the result."""
+
+    def interrupted(number: int, frame: object) -> None:
+        if run.done:
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGINT, usual)
+        # sys.stderr may be in the middle of a write.
+        os.write(2, b"\ncondorcap: waiting for the input to end; Ctrl-C again to stop\n")
+
+    usual = signal.signal(signal.SIGINT, interrupted)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
+def _progress(run: Run) -> Iterator[None]:
+    """A bar on standard error, if the read turns out to be long."""
     from rich.console import Console
     from rich.progress import Progress
 

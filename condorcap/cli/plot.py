@@ -8,7 +8,7 @@ import click
 
 from condorcap.analysis.series import Series
 from condorcap.cli.options import SecondsType, request_options
-from condorcap.cli.output import progress, replacing, warn, warn_unused
+from condorcap.cli.output import reading, replacing, warn, warn_unused
 from condorcap.errors import CondorcapError
 from condorcap.runs.request import Request
 from condorcap.runs.run import Run
@@ -52,8 +52,9 @@ def command(request: Request, kind: str, interval: int | None, output: str) -> N
     run = Run(request, timeline=kind == "ladder")
     series = Series(run.analyzer, interval)
     with replacing(output, request.inputs) as draft, canvas.own_style():
-        with progress(run):
+        with reading(run):
             run.complete()
+        warn(run.warnings)  # they may say why there is nothing to plot
         if kind == "ladder":
             ax = ladder.draw(
                 run.timeline(), run.analyzer.hosts, request.job, request.selection.flows
@@ -64,5 +65,4 @@ def command(request: Request, kind: str, interval: int | None, output: str) -> N
         canvas.save(ax, draft, form)
     if interval and kind in ("loss", "slots") and series.grid.interval != interval:
         step = canvas.length(series.grid.interval)
-        run.warn(f"--interval is too short for so long a capture; steps of {step} are drawn")
-    warn(run.warnings)
+        warn([f"--interval is too short for so long a capture; steps of {step} are drawn"])

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from condorcap.analysis.analyzer import Analyzer
-from condorcap.analysis.wording import TCPDUMP, counted
+from condorcap.analysis.wording import TCPDUMP, clock, counted
+from condorcap.capture.info import CaptureInfo
+
+
+def empty_selection(info: CaptureInfo) -> str:
+    return (
+        "the options select no traffic. The capture runs from "
+        f"{clock(info.start or 0)} to {clock(info.end or 0)} UTC; `condorcap flows` lists its flows"
+    )
 
 
 def capture_caveats(analyzer: Analyzer) -> list[str]:

@@ -121,9 +121,10 @@ def one_job_text(attempts: list[Attempt], hosts: Hosts) -> list[str]:
     """Every attempt of one job, with its phases and its connections."""
     lines: list[str] = []
     for number, attempt in enumerate(attempts, 1):
+        submit, execute = (hosts.name(one or "?") for one in (attempt.submit, attempt.execute))
         lines += paragraph(
-            f"Job {attempt.job}, attempt {number} of {len(attempts)}, from {attempt.submit or '?'} "
-            f"on {attempt.execute or '?'} at {clock(attempt.start)} UTC: {_outcome(attempt)}"
+            f"Job {attempt.job}, attempt {number} of {len(attempts)}, from {submit} "
+            f"on {execute} at {clock(attempt.start)} UTC: {_outcome(attempt)}"
             + (f" ({attempt.reason})" if attempt.reason else ""),
             hanging=2,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from condorcap.analysis.analyzer import Analyzer
 from condorcap.analysis.ledger import accounts
 from condorcap.analysis.ledger.accounts import Counts, Sender
+from condorcap.analysis.selection import Selection
 from condorcap.analysis.wording import clock, counted, duration, iso, named, percent, seconds
 from condorcap.report.tables import Columns, Row, aligned, left_out, paragraph
 from dissectors.packet import SECOND, endpoint
@@ -28,9 +29,6 @@ TIME_COLUMNS: Columns = {"time": "time", "interval_s": "float", **_COUNTS}
 
 _TIME_ROWS = 30
 _EXPLAINED_SENDERS = 3
-NO_UPDATES = (
-    "No collector updates are in this capture. Capture on the collector's host to see them."
-)
 
 
 def counts_row(counts: Counts) -> Row:
@@ -116,10 +114,16 @@ def sender_table(analyzer: Analyzer, senders: list[Sender], indent: int = 0) -> 
     return aligned(("sender", "collector", "via", *_HEADINGS), rows, indent)
 
 
+def _no_updates(analyzer: Analyzer) -> list[str]:
+    if analyzer.selection != Selection():
+        return ["No collector updates are in the selected traffic."]
+    return ["No collector updates are in this capture. The collector's host sees them all."]
+
+
 def senders_text(analyzer: Analyzer, top: int) -> list[str]:
     senders = analyzer.ledger.worst_senders()
     if not senders:
-        return [NO_UPDATES]
+        return _no_updates(analyzer)
     shown = senders[: top or None]
     lines = sender_table(analyzer, shown) + left_out(len(senders), len(shown), "senders")
     for sender in [s for s in shown if s.datagrams_lost][:_EXPLAINED_SENDERS]:
@@ -137,7 +141,7 @@ def _datagram_loss(sender: Sender, name: str) -> list[str]:
     )
     sent = sender.sent_by_position()
     worst = sorted(sender.missing_by_position.items(), key=lambda item: -item[1])[:12]
-    missing = ", ".join(f"{n}: {count} of {sent[n]}" for n, count in sorted(worst))
+    missing = ", ".join(f"{n}: {count}/{sent[n]}" for n, count in sorted(worst))
     return lines + (paragraph(f"Missing, by fragment number: {missing}", 2, 2) if worst else [])
 
 
@@ -172,22 +176,13 @@ def _unknowns(senders: list[Sender]) -> list[str]:
 def ads_text(analyzer: Analyzer, top: int) -> list[str]:
     senders, ads = analyzer.ledger.worst_senders(), analyzer.ledger.worst_ads()
     if not senders:
-        return [NO_UPDATES]
+        return _no_updates(analyzer)
     if not ads:
         return paragraph(
             "No ad can be read: the updates are encrypted or cut. --keys can open UDP updates, "
             "and --by sender counts them without keys."
         )
-    headings = (
-        "ad",
-        "type",
-        "sender",
-        ">received",
-        ">lost",
-        ">rate",
-        ">collector's count",
-        ">silence",
-    )
+    headings = ("ad", "type", "sender", *_HEADINGS[:3], ">collector's count", ">silence")
     rows = [
         (
             ad.name,
@@ -213,7 +208,7 @@ def times_text(analyzer: Analyzer, top: int) -> list[str]:
     interval = history.readable_interval(_TIME_ROWS)
     bins = history.merged(interval)
     if not bins:
-        return [NO_UPDATES]
+        return _no_updates(analyzer)
     worst = sorted(bins, key=lambda start: -bins[start].lost)[: top or None]
     dated = max(bins) - min(bins) >= 86400 * SECOND
     rows = [

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from condorcap.analysis.flow import Endpoint, Flow
 from condorcap.analysis.hosts import Hosts
-from condorcap.analysis.wording import clock, frame_mark, iso, plain
+from condorcap.analysis.wording import clock, iso, plain
 from condorcap.capture.info import CaptureInfo
-from condorcap.report.tables import WIDTH, Columns, Row, shorten
+from condorcap.report.tables import WIDTH, Columns, FileLines, Row, shorten
 from dissectors.cedar.classad import ClassAd, literal
 from dissectors.cedar.datagrams import DatagramMessage
 from dissectors.cedar.message import Message
@@ -21,6 +21,7 @@ MESSAGE_COLUMNS: Columns = {
     "size": "int", "state": "str", "undecoded": "int", "fragments": "int",
     "missing_fragments": "object", "fields": "object", "ads": "object",
 }  # fmt: skip
+_HEADING = f"{'time (UTC)':<12} {'frame':>7} flow {'from > to':<17} {'bytes':>6}  message"
 
 
 def message_ends(flow: Flow, message: Message) -> tuple[Endpoint, Endpoint]:
@@ -101,12 +102,30 @@ def _fragments(message: DatagramMessage) -> str:
     return f"{message.fragments} of {message.last_index + 1} fragments"
 
 
+def messages_text(
+    messages: Iterable[tuple[Flow, Message]],
+    info: CaptureInfo,
+    hosts: Hosts,
+    long: bool,
+    show_secrets: bool,
+) -> Iterator[str]:
+    heading, files = [_HEADING], FileLines(info)
+    for flow, message in messages:
+        yield from heading
+        heading = []
+        yield from files.before(message.frame)
+        yield from message_lines(flow, message, info, hosts, long, show_secrets)
+    if heading:
+        yield "No messages."
+
+
 def message_lines(
     flow: Flow, message: Message, info: CaptureInfo, hosts: Hosts, long: bool, show_secrets: bool
 ) -> Iterator[str]:
+    frame = f"#{info.locate(message.frame)[1]}"
     source, destination = (shorten(hosts.name(host), 15) for host, _ in message_ends(flow, message))
     start = (
-        f"{clock(message.time, 3)} {shorten(frame_mark(message.frame, info), 20):>7} {flow.id:>4} "
+        f"{clock(message.time, 3)} {frame:>7} {flow.id:>4} "
         f"{f'{source} > {destination}':<17} {message.size:>6}  "
     )
     title = message_title(message)
@@ -118,6 +137,3 @@ def message_lines(
             attributes = sorted(ad.items(show_secrets), key=lambda item: item[0].lower())
             yield from (plain(f"{name} = {expression}") for name, expression in attributes)
             yield ""
-
-
-MESSAGE_HEADING = f"{'time (UTC)':<12} {'frame':>7} flow {'from > to':<17} {'bytes':>6}  message"

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TextIO
 
 from condorcap.analysis.wording import plain
+from condorcap.capture.info import CaptureInfo
 
 WIDTH = 100
 
@@ -98,6 +99,20 @@ def paragraph(text: str, indent: int = 0, hanging: int = 0) -> list[str]:
         subsequent_indent=" " * (indent + hanging),
         break_on_hyphens=False,
     )
+
+
+class FileLines:
+    """With several files, says whose frame numbers follow whenever that changes."""
+
+    def __init__(self, info: CaptureInfo) -> None:
+        self._info = info
+        self._file: str | None = None
+
+    def before(self, frame: int | None) -> list[str]:
+        if frame is None or len(self._info.files) < 2:
+            return []
+        earlier, self._file = self._file, self._info.locate(frame)[0]
+        return [] if earlier == self._file else [shorten(plain(f"In {self._file}:"), WIDTH)]
 
 
 def left_out(total: int, shown: int, noun: str) -> list[str]:

@@ -9,9 +9,9 @@ from pathlib import PurePath
 
 from condorcap.analysis.events import DNS, ICMP, LOG, MESSAGE, SILENCE, TCP, Entry
 from condorcap.analysis.hosts import Hosts
-from condorcap.analysis.wording import clock, counted, frame_mark, iso, plain, seconds
+from condorcap.analysis.wording import clock, counted, iso, plain, seconds
 from condorcap.capture.info import CaptureInfo
-from condorcap.report.tables import WIDTH, Columns, Row, paragraph, shorten
+from condorcap.report.tables import WIDTH, Columns, FileLines, Row, paragraph, shorten
 from dissectors.packet import SECOND, endpoint
 
 TIMELINE_COLUMNS: Columns = {
@@ -58,6 +58,7 @@ def timeline_text(
     folded: Counter[str] = Counter()
     shown: dict[tuple[object, ...], int] = {}
     heading = [_HEADING]
+    files = FileLines(info)
     latest = 0
     for entry in entries:
         yield from heading
@@ -70,6 +71,7 @@ def timeline_text(
             if entry.time - latest >= SECOND:  # a burst of events stays in one piece
                 yield from _fold(folded)
             latest = entry.time
+            yield from files.before(entry.frame)
             yield from _lines(entry, info, hosts)
     yield from _fold(folded)
     if heading:
@@ -106,7 +108,7 @@ def _lines(entry: Entry, info: CaptureInfo, hosts: Hosts) -> Iterator[str]:
         text = f"({entry.job}) {text}" if entry.job else text
     else:
         where = "-- silence --" if entry.kind == SILENCE else f"{sender} > {receiver}"
-    frame = "" if entry.frame is None else shorten(frame_mark(entry.frame, info), 20)
+    frame = "" if entry.frame is None else f"#{info.locate(entry.frame)[1]}"
     where = shorten(plain(where), _WHERE).ljust(_WHERE)
     start = plain(f"{clock(entry.time, 3)} {frame:>6} {entry.flow or '':>4}  {where} ")
     indent = max(len(start), _INDENT)

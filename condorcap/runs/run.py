@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from condorcap.analysis.analyzer import Analyzer
+from condorcap.analysis.flow import Flow
 from condorcap.analysis.jobs.attempt import Attempt
 from condorcap.analysis.jobs.file_streams import FileStreamTracker
 from condorcap.analysis.selection import Selection
 from condorcap.capture.files import Capture
 from condorcap.errors import CondorcapError
 from condorcap.logs.keys import read_keys
-from condorcap.report.caveats import capture_caveats
+from condorcap.report.caveats import capture_caveats, empty_selection
 from condorcap.runs.first_reading import JobFlows, is_pipe, matching_flows
 from condorcap.runs.request import Request
 from dissectors.cedar.ciphers import Keyring
@@ -49,7 +50,10 @@ class Run:
         self.logs: LogAnalysis | None = None  # after the pass, if logs were given
         self.events: Events | None = None
         self._log_matching: LogMatching | None = None
-        self._done = False
+        self.done = False
+        self._selects_nothing = selection != Selection()  # until a flow is selected
+        if self._selects_nothing:
+            self.analyzer.hooks.flow_closed.append(self._flow_selected)
         if request.logs:
             from condorcap.runs import log_matching
 
@@ -81,11 +85,13 @@ class Run:
                 self.on_progress(self.capture.progress(), self.capture.info.packets)
             yield
         self.analyzer.finish()
+        if self._selects_nothing and self.analyzer.saw_condor:
+            self.warn(empty_selection(self.capture.info))
         if self.events:
             self.events.finish()
         if self._log_matching:
             self.logs = self._log_matching.finish(self.warn)
-        self._done = True
+        self.done = True
         if self.on_progress:
             self.on_progress(1, None)
 
@@ -101,11 +107,14 @@ class Run:
 
     def timeline(self) -> Iterator[Entry]:
         """Packets and log lines in one order. Needs `timeline=True`; reads the logs again."""
-        if not self._done:
+        if not self.done:
             self.complete()
         sources = self._log_matching.timelines() if self._log_matching else []
         entries = self.events.entries if self.events else []
         return heapq.merge(entries, *sources, key=lambda entry: entry.time)
+
+    def _flow_selected(self, flow: Flow) -> None:
+        self._selects_nothing = False
 
     def _selection(self) -> Selection:
         """The request's, narrowed to the flows that a first reading finds for -Y and --job."""

@@ -148,6 +148,70 @@ def test_ctrl_c_ends_quietly_and_keeps_the_old_output(tmp_path):
     assert [(one.name, one.read_text()) for one in tmp_path.iterdir()] == [("out", "good")]
 
 
+def test_at_a_terminal_the_first_ctrl_c_waits_for_the_pipe_to_end():
+    screen, terminal = os.openpty()
+    child = subprocess.Popen(
+        command_line("loss", "-", "--format", "json"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    child.stdin.write(lzma.decompress(UDP_LOSS.read_bytes()))  # returns once it is being read
+    child.send_signal(signal.SIGINT)
+    output, _ = child.communicate(timeout=60)
+    os.close(terminal)
+    shown = os.read(screen, 65536)
+    os.close(screen)
+    assert (child.returncode, json.loads(output)) == (0, rows("loss", UDP_LOSS))
+    assert b"Ctrl-C again" in shown
+
+
+def test_a_named_pipe_cannot_be_read_twice(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    done = process("flows", tmp_path / "pipe", "--job", "1.0", text=True)
+    assert (done.returncode, "save it to a file" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("loss", "--interval", "5"),
+        ("loss", "--format", "csv", "--top", "3"),
+        ("flows", "--show-secrets"),
+    ],
+)
+def test_an_option_without_effect_says_so(arguments):
+    option = [one for one in arguments if one.startswith("--")][-1]
+    assert f"{option} does nothing" in invoke(*arguments, SUBMIT).stderr
+
+
+@pytest.mark.parametrize("command", TABLES)
+def test_an_empty_selection_is_named(command):
+    assert "select no traffic" in invoke(command, SUBMIT, "--host", "nowhere").stderr
+    assert not invoke(command, SUBMIT, "--host", "cm").stderr
+
+
+def test_frames_of_rotated_files_stand_under_their_file(tmp_path):
+    records, _ = read_pcap(SUBMIT)
+    write_pcap(tmp_path / "a", records[:300])
+    write_pcap(tmp_path / "b", records[300:])
+    files = (tmp_path / "b", tmp_path / "a")
+    shown, name = [], None
+    for line in text("messages", *files).splitlines()[1:]:
+        if line.startswith("In "):
+            name = line[-2]
+        else:
+            shown.append((name, line.split()[1]))
+    assert shown == [(row["file"][-1], f"#{row['frame']}") for row in rows("messages", *files)]
+
+
+def test_an_incomplete_update_says_how_much_of_it_came():
+    shown = text("messages", UDP_LOSS)
+    assert "UDP message, 6 of 7 fragments" in shown
+    assert "(partial)" not in shown
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_is_one_line():
     named = process("flows", SUBMIT, "-o", "/dev/full", text=True)

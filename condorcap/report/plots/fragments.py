@@ -20,7 +20,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
     analyzer = series.analyzer
     udp = [sender for sender in analyzer.ledger.worst_senders() if sender.lengths]
     if not udp:
-        raise NothingToPlotError("nothing to plot: the capture holds no updates sent over UDP")
+        raise NothingToPlotError("nothing to plot: this traffic has no updates sent over UDP")
     senders = [sender for sender in udp if sender.missing_by_position] or udp
     sent, missing = loss_by_fragment(senders, _MOST_POSITIONS)
     arrived = [a - b for a, b in zip(sent, missing, strict=True)]

@@ -23,7 +23,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
     pooled = latency_by_command(series.analyzer.latency)
     if not pooled:
         raise NothingToPlotError(
-            "nothing to plot: the capture holds no HTCondor connection, reply or long UDP message "
+            "nothing to plot: this traffic has no HTCondor connection, reply or long UDP message "
             "that could be timed"
         )
     slowest = sorted(pooled, key=lambda key: -pooled[key].maximum)[:_MOST_ROWS]

@@ -38,7 +38,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
     tcp = SEGMENTS in series.grid.rows
     if not senders and not tcp:
         raise NothingToPlotError(
-            "nothing to plot: the capture holds no collector updates and no HTCondor data over TCP"
+            "nothing to plot: this traffic has no collector updates and no HTCondor data over TCP"
         )
     harmed = any(sum(sender.by_kind) > sender.received for sender in senders)
     heights = [3 if harmed or not tcp else 1.2, 1.3] if senders else []
@@ -51,7 +51,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
         notes += _update_rates(panels[0], series, senders, edges)
         notes += _update_counts(panels[1], series, edges)
     else:
-        notes.append("The capture holds no collector updates.")
+        notes.append("This traffic has no collector updates.")
     if tcp:
         _tcp(panels[-2], panels[-1], series, edges)
     subjects = ["Collector updates lost"] * bool(senders) + ["TCP segments resent"] * tcp

@@ -31,7 +31,7 @@ def draw(series: Series, ax: Axes | None = None) -> Axes:
             "nothing to plot: no ad can be read, as the updates are encrypted or cut; "
             "--keys can open UDP updates, and --kind loss counts them without keys"
             if ledger.worst_senders()
-            else "nothing to plot: the capture holds no collector updates"
+            else "nothing to plot: this traffic has no collector updates"
         )
     shown = sorted(_chosen(ads), key=_natural_order)
     edges = series.edges(_MOST_COLUMNS, per_ad=True)
