@@ -26,7 +26,7 @@ PACKET_FIELDS: Final = 7
 FRAME_FIELDS: Final = 3
 _HEADER: Final = 5
 _MAC_HEADER: Final = 21
-_DNS_PORT: Final = 53
+DNS_PORT: Final = 53
 
 
 class Track:
@@ -148,7 +148,7 @@ class Index:
             )
             if packet.flags & (FIN | RST) and track.closings[side] is None:
                 track.closings[side] = time, frame
-        elif _DNS_PORT not in (packet.source_port, packet.destination_port):
+        elif DNS_PORT not in (packet.source_port, packet.destination_port):
             fragment, last = NO_FRAGMENT, 1
             if datagrams.is_fragment(payload):
                 fragment, last = payload[9] << 8 | payload[10], payload[8]

@@ -24,10 +24,10 @@ from condorcap.capture.ring import Ring, ring_paths
 from condorcap.cli.options import SecondsType, format_option, keys_option, output_option
 from condorcap.cli.output import opened, warn, write_lines
 from condorcap.errors import CondorcapError
-from condorcap.live import Sniffer
 from condorcap.logs.keys import read_keys
 from condorcap.report.live import Interval, interval_line, interval_object, live_caveats
 from condorcap.report.verdict import verdict_lines, verdict_object
+from condorcap.runs.live import Sniffer
 from dissectors.cedar.ciphers import Keyring
 from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.packet import SECOND

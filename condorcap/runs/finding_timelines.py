@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from condorcap.analysis.abridge import abridged
 from condorcap.analysis.events import DNS, ICMP, LOG, Entry
 from condorcap.analysis.flow import Flow
+from condorcap.analysis.index import DNS_PORT
 from condorcap.findings.finding import INFO, Finding
 from condorcap.runs.first_reading import is_pipe
 from condorcap.runs.request import Request
@@ -23,7 +24,6 @@ _NEAREST = 6
 _HINDSIGHT = 2  # an earlier event counts as so many times as far away
 _MOST_ALIKE = 5
 _SHOWN = 24
-_DNS_PORT = 53
 
 Excerpt = list[Entry | int]
 
@@ -50,7 +50,7 @@ class _Window:
     def wants(self, time: int, flow: Flow | None) -> bool:
         """Asked while reading, before an event is put into words."""
         hosts = self._hosts if flow is None else {flow.client[0], flow.server[0]}
-        lookup = flow is not None and flow.server[1] == _DNS_PORT
+        lookup = flow is not None and flow.server[1] == DNS_PORT
         if not self._covers(time, flow.id if flow else None, hosts, lookup):
             return False
         side = time >= self.time - SECOND // 10

@@ -18,7 +18,7 @@ from dissectors.packet import SECOND
 
 _PATIENCE: Final = 60 * SECOND  # a target gives up on connecting after 20 s
 _MOST_PENDING: Final = 10_000
-_MOST_SEALED: Final = 64
+_MOST_ENCRYPTED: Final = 64
 _LONGEST_TEXT: Final = 300
 _NO_AD: Final = ClassAd(b"", True)
 
@@ -59,7 +59,7 @@ class CcbTracker:
         self._on_link = on_link
         self._pending: OrderedDict[object, CcbLink] = OrderedDict()  # by connect id, oldest first
         self._requests: dict[int, tuple[CcbLink, TcpFlow]] = {}  # by the request's flow
-        self._sealed: dict[str, list[CcbLink]] = {}  # without a connect id, by a host involved
+        self._encrypted: dict[str, list[CcbLink]] = {}  # without a connect id, by a host involved
         self._targets: dict[tuple[str, str], str] = {}  # by broker and id
         self._handlers: dict[str | None, Callable[[TcpFlow, Message], None]] = {
             "PERMISSION_AND_AD": self._match,
@@ -94,19 +94,19 @@ class CcbTracker:
         if link.request and (request := self._requests.pop(link.request.flow, None)):
             link.request.refresh(request[1])
         for host in (link.requester or "", link.broker or "", link.target or ""):
-            self._unseal(host, link)
+            self._stop_waiting(host, link)
         self._on_link(self._with_target(link))
 
     def _with_target(self, link: CcbLink) -> CcbLink:
         link.target = link.target or self._targets.get((link.broker or "", link.ccb_id or ""))
         return link
 
-    def _unseal(self, host: str, link: CcbLink) -> None:
-        links = self._sealed.get(host, [])
+    def _stop_waiting(self, host: str, link: CcbLink) -> None:
+        links = self._encrypted.get(host, [])
         if link in links:
             links.remove(link)
         if not links:
-            self._sealed.pop(host, None)
+            self._encrypted.pop(host, None)
 
     def _link(self, message: Message) -> CcbLink:
         key = _ad(message).text("ClaimId") or object()
@@ -116,20 +116,20 @@ class CcbTracker:
             self._pending[key] = CcbLink(message)
         return self._pending[key]
 
-    def _sole(self, host: str) -> CcbLink | None:
+    def _only_waiting_at(self, host: str) -> CcbLink | None:
         """The one encrypted leg that awaits its next at this host. Several cannot be told apart."""
-        links = self._sealed.get(host)
+        links = self._encrypted.get(host)
         if not links:
             return None
         for link in links:
             link.ambiguous = link.ambiguous or len(links) > 1
         first = links[0]
-        self._unseal(host, first)
+        self._stop_waiting(host, first)
         return None if first.ambiguous else first
 
-    def _seal(self, host: str, link: CcbLink) -> None:
-        links = self._sealed.setdefault(host, [])
-        if len(links) < _MOST_SEALED:
+    def _wait_at(self, host: str, link: CcbLink) -> None:
+        links = self._encrypted.setdefault(host, [])
+        if len(links) < _MOST_ENCRYPTED:
             links.append(link)
 
     def _learn(self, broker: str, ccb_id: str, target: str) -> None:
@@ -159,21 +159,28 @@ class CcbTracker:
             link.request = Connection(flow)
             self._requests[flow.id] = link, flow
         if message.encrypted:
-            self._seal(flow.client[0], link)
-            self._seal(flow.server[0], link)
+            self._wait_at(flow.client[0], link)
+            self._wait_at(flow.server[0], link)
 
     def _forward(self, flow: TcpFlow, message: Message) -> None:
-        link = (self._sole(flow.server[0]) if message.encrypted else None) or self._link(message)
+        link = (self._only_waiting_at(flow.server[0]) if message.encrypted else None) or self._link(
+            message
+        )
         link.registration_flow, link.broker = flow.id, flow.server[0]
         link.target = _registrant(flow)
         link.requester = link.requester or advertised_host(_ad(message).text("MyAddress"))
         if message.encrypted:
-            self._seal(link.target, link)
+            self._wait_at(link.target, link)
 
     def _reverse(self, flow: TcpFlow, message: Message) -> None:
         target, requester = flow.endpoint(message.side)[0], flow.endpoint(1 - message.side)[0]
         link = self._pending.get(_ad(message).text("ClaimId"))
-        link = link or self._sole(requester) or self._sole(target) or self._link(message)
+        link = (
+            link
+            or self._only_waiting_at(requester)
+            or self._only_waiting_at(target)
+            or self._link(message)
+        )
         link.reverse_flow = flow.id
         link.requester = link.requester or requester
         link.target = self._with_target(link).target or target
