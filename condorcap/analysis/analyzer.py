@@ -221,7 +221,7 @@ class Analyzer:
         if message.complete and message.fragments > 1:
             spread = message.last_time - message.time
             flow.note_delay(spread)
-            self.latency.add(message.command_name, flow.server, REASSEMBLY, spread, message.frame)
+            self.latency.add(message.command_name, flow.server, REASSEMBLY, spread)
         self._publish(flow, message, self.ledger.datagram(flow, message, evicted))
 
     def _expire_datagrams(self, flow: UdpFlow, before: int, evicted: bool) -> None:

@@ -21,13 +21,12 @@ _MOST_GROUPS: Final = 20_000
 
 
 class LatencyGroup:
-    __slots__ = ("daemon", "network", "slowest_frame", "total")
+    __slots__ = ("daemon", "network", "total")
 
     def __init__(self) -> None:
         self.total = Distribution()
         self.network: Distribution | None = None  # the two shares, for replies
         self.daemon: Distribution | None = None
-        self.slowest_frame = 0
 
 
 class Latency:
@@ -37,15 +36,11 @@ class Latency:
     def slowest_first(self) -> list[tuple[Key, LatencyGroup]]:
         return sorted(self.groups.items(), key=lambda item: -item[1].total.maximum)
 
-    def add(
-        self, command: str | None, server: Endpoint, phase: str, duration: int, frame: int
-    ) -> LatencyGroup:
+    def add(self, command: str | None, server: Endpoint, phase: str, duration: int) -> LatencyGroup:
         group = self.groups.get((command, server, phase))
         if group is None:
             key = (command, server if len(self.groups) < _MOST_GROUPS else None, phase)
             group = self.groups.setdefault(key, LatencyGroup())
-        if duration >= group.total.maximum:
-            group.slowest_frame = frame
         group.total.add(duration)
         return group
 
@@ -55,7 +50,7 @@ class Latency:
         answerer = flow.endpoint(wait.silent)
         if wait.silent == flow.client_side:
             answerer = (answerer[0], 0)  # its port is new on every connection
-        group = self.add(wait.command, answerer, REPLY, wait.duration, wait.start_frame)
+        group = self.add(wait.command, answerer, REPLY, wait.duration)
         if group.network is None or group.daemon is None:
             group.network, group.daemon = Distribution(), Distribution()
         group.network.add(wait.network)
@@ -63,6 +58,6 @@ class Latency:
 
     def add_opening(self, flow: TcpFlow) -> None:
         if flow.tcp.connect_time is not None:
-            self.add(flow.command, flow.server, CONNECT, flow.tcp.connect_time, flow.first_frame)
+            self.add(flow.command, flow.server, CONNECT, flow.tcp.connect_time)
         if flow.security_time is not None:
-            self.add(flow.command, flow.server, SECURITY, flow.security_time, flow.first_frame)
+            self.add(flow.command, flow.server, SECURITY, flow.security_time)

@@ -54,10 +54,6 @@ class CedarConnection:
         self.messages: list[Message] = []
 
     @property
-    def in_handshake(self) -> bool:
-        return not self._handshake.done
-
-    @property
     def searching(self) -> bool:
         return self._framers[0].searching or self._framers[1].searching
 
