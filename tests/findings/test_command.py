@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -104,7 +105,7 @@ def test_many_hosts_behind_one_firewall_are_one_short_finding():
 def test_the_page_of_findings_has_every_id_and_threshold():
     page = (ROOT / "docs" / "findings.md").read_text()
     assert sorted(re.findall(r"^### `(.+)`$", page, re.M)) == sorted(BY_HARM)
-    rules = "".join(path.read_text() for path in (ROOT / "condorcap" / "findings").glob("*.py"))
+    rules = "".join(path.read_text() for path in Path(udp.__file__).parent.glob("*.py"))
     families = "|".join({id.partition(".")[0] for id in BY_HARM})
     assert set(re.findall(rf'"((?:{families})\.\w+)"', rules)) == set(BY_HARM)
     assert [phrase for phrase in thresholds() if phrase not in " ".join(page.split())] == []

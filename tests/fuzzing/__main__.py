@@ -1,7 +1,7 @@
 """Fuzzes one parser with atheris: python -m tests.fuzzing TARGET SECONDS FOLDER
 
-The corpus grows in FOLDER/TARGET. An input that fails is left in FOLDER; once the fault is fixed,
-keep it in tests/fuzzing/faults/ under a name that starts with the target's and a hyphen.
+The corpus grows in FOLDER/TARGET. An input that fails is left in FOLDER: fix the whole kind of fault,
+and keep the input in that parser's tests.
 """
 
 import sys

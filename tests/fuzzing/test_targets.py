@@ -1,21 +1,13 @@
-"""The fuzzer's targets, on every input that once failed and on seeded mutations of real ones.
+"""The fuzzer's targets, on seeded mutations of real ones.
 
 A target fails by raising, or by one of its own assertions.
 """
 
 import random
-from pathlib import Path
 
 import pytest
 
 from tests.fuzzing.targets import SEEDS, TARGETS
-
-FAULTS = sorted(Path(__file__).with_name("faults").glob("*"))
-
-
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda path: path.name)
-def test_an_input_that_once_failed(fault):
-    TARGETS[fault.name.partition("-")[0]](fault.read_bytes())
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -1,4 +1,3 @@
-import copy
 import re
 import subprocess
 import sys
@@ -122,7 +121,8 @@ def test_a_changed_bit_fails_its_tag_and_costs_one_message():
     packets = list(packets_in("ACTIVATE_CLAIM", "secure-keys", "submit"))
     target = next(one for one in only_flow(packets, keys) if one.name == "register_job_info")
     at = next(at for at, packet in enumerate(packets) if packet.frame == target.frame)
-    changed = packets[at] = copy.copy(packets[at])
+    afresh = read_packets(capture("secure-keys", "submit"))  # the others are shared between tests
+    changed = packets[at] = next(packet for packet in afresh if packet.frame == target.frame)
     changed.payload = changed.payload[:40] + bytes([changed.payload[40] ^ 1]) + changed.payload[41:]
     assert [one.frame for one in only_flow(packets, keys) if one.encrypted] == [target.frame]
 
