@@ -1,7 +1,7 @@
 """Fuzzes one parser with atheris: python -m tests.fuzzing TARGET SECONDS FOLDER
 
-The corpus grows in FOLDER/TARGET. An input that fails is left in FOLDER: fix the whole kind of fault,
-and keep the input in that parser's tests.
+The corpus grows in FOLDER/TARGET. An input that fails is left in FOLDER: fix the whole kind of
+fault, and keep the input in that parser's tests.
 """
 
 import sys
