@@ -2,25 +2,21 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
-COMPILED = """
-    dissectors/packet.py dissectors/limits.py
-    dissectors/network/*.py dissectors/tcp/*.py dissectors/cedar/*.py dissectors/conversations/*.py
-    condorcap/capture/records.py condorcap/capture/pcap.py condorcap/capture/pcapng.py
-    condorcap/analysis/analyzer.py condorcap/analysis/distribution.py condorcap/analysis/flow.py
-    condorcap/analysis/flow_table.py condorcap/analysis/hooks.py condorcap/analysis/hosts.py
-    condorcap/analysis/latency.py condorcap/analysis/waits.py condorcap/analysis/ledger/*.py
-    condorcap/analysis/evidence/*.py
-"""
+COMPILED = {
+    "dissectors": "packet limits network/* tcp/* cedar/* conversations/*",
+    "condorcap/capture": "records pcap pcapng",
+    "condorcap/analysis": "analyzer distribution flow flow_table hooks hosts latency waits"
+    " ledger/* evidence/*",
+    "condorcap/logs": "line parser matcher moments sockets streams survey",
+}
 # These gain nothing: they seldom run, or spend their time in a library.
-INTERPRETED = """
-    __init__.py brokered.py ciphers.py commands.py dns.py icmp.py kernel.py keys.py lookups.py
-    sinful.py
-"""
+INTERPRETED = "__init__ brokered ciphers commands dns icmp kernel keys lookups sinful"
 
 
 def give_up(reason):
@@ -31,14 +27,23 @@ def extensions():
     # An editable install stays interpreted, so that edits take effect.
     if "bdist_wheel" not in sys.argv or os.environ.get("CONDORCAP_COMPILE") == "0":
         return []
-    found = (path for pattern in COMPILED.split() for path in sorted(Path().glob(pattern)))
-    sources = [str(path) for path in found if path.name not in INTERPRETED.split()]
+    sources = [
+        str(path)
+        for folder, patterns in COMPILED.items()
+        for pattern in patterns.split()
+        for path in sorted(Path(folder).glob(f"{pattern}.py"))
+        if path.stem not in INTERPRETED.split()
+    ]
     options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
     try:
         from mypyc.build import mypycify
 
         return mypycify(
-            [*options, *sources], opt_level="1", debug_level="0", group_name="condorcap"
+            [*options, *sources],
+            opt_level="1",
+            debug_level="0",
+            group_name="condorcap",
+            multi_file=True,
         )
     except (Exception, SystemExit) as error:
         give_up(error)
@@ -47,6 +52,17 @@ def extensions():
 
 class BuildAllOrNothing(build_ext):
     """The compiled modules need each other, so a failure must leave none behind."""
+
+    def build_extensions(self):
+        """Nearly all the work is in one extension, whose files setuptools would compile in turn."""
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources, **options):
+            with ThreadPoolExecutor(self.parallel) as pool:
+                return list(pool.map(lambda one: compile_in_turn([one], **options)[0], sources))
+
+        self.compiler.compile = compile_at_once
+        super().build_extensions()
 
     def build_extension(self, ext):
         ext.extra_compile_args = [flag for flag in ext.extra_compile_args if flag != "-Werror"]
