@@ -172,7 +172,7 @@ class Events:
         if tcp.ending == "unanswered":
             length = flow.end - flow.start
             if length >= LONG_SILENCE and flow.start >= analyzer.since:
-                reason = f" or longer: {counted(tcp.syns, 'SYN')} drew no SYN-ACK"
+                reason = f": {counted(tcp.syns, 'SYN')} drew no SYN-ACK, and it may have waited on"
                 self._waited(flow, 1, flow.start, flow.first_frame, length, reason)
         elif wait and wait.end is None and wait.is_owed:
             ending = "; no whole message had come when the capture ended"
