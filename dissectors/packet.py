@@ -12,6 +12,8 @@ TCP: Final = 6
 UDP: Final = 17
 ICMPV6: Final = 58
 
+DNS_PORT: Final = 53
+
 FIN: Final = 0x01
 SYN: Final = 0x02
 RST: Final = 0x04

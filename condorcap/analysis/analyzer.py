@@ -19,9 +19,8 @@ from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.cedar.context import Context
 from dissectors.cedar.message import Message
 from dissectors.network import dns, icmp
-from dissectors.packet import SECOND, SYN, TCP, UDP, Packet
+from dissectors.packet import DNS_PORT, SECOND, SYN, TCP, UDP, Packet
 
-_DNS_PORT: Final = 53
 _SWEEP_INTERVAL: Final = 30 * SECOND
 _DISORDER: Final = 5 * SECOND
 _CLOCK_JUMP: Final = 86400 * SECOND
@@ -106,7 +105,7 @@ class Analyzer:
             hosts.update((sender.host, sender.collector[0]))
         for flow in self._flows.open.values():
             hosts.update((flow.client[0], flow.server[0]))
-            flow.delays = None  # up to 100 kB in a lasting flow, and only its own row shows them
+            flow.delays = None  # up to 5 kB in a lasting flow, and only its own row shows them
         self.hosts.keep_only(hosts)
 
     def finish(self) -> None:
@@ -257,7 +256,7 @@ class Analyzer:
                 hook(flow, packet)
 
     def _dns(self, flow: UdpFlow, packet: Packet) -> None:
-        if packet.source_port == _DNS_PORT or packet.destination_port == _DNS_PORT:
+        if packet.source_port == DNS_PORT or packet.destination_port == DNS_PORT:
             message = dns.parse(packet.payload) if self.hooks.dns else None
             if message is not None and self._wanted(flow, packet.time):
                 for hook in self.hooks.dns:

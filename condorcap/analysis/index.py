@@ -12,7 +12,8 @@ from condorcap.analysis.flow import Endpoint, Flow, TcpFlow
 from dissectors.cedar import datagrams
 from dissectors.cedar.commands import SHARED_PORT_CONNECT
 from dissectors.cedar.message import Message
-from dissectors.packet import FIN, RST, SECOND, Packet
+from dissectors.cedar.resync import HEADER, HEADER_WITH_MAC
+from dissectors.packet import DNS_PORT, FIN, RST, SECOND, Packet
 
 # Landmarks, besides the names of commands and of security outcomes.
 DIALLED: Final = "dialled"
@@ -24,9 +25,6 @@ RAW: Final = -1  # the body size of file contents, which have no header
 NO_FRAGMENT: Final = -1
 PACKET_FIELDS: Final = 7
 FRAME_FIELDS: Final = 3
-_HEADER: Final = 5
-_MAC_HEADER: Final = 21
-DNS_PORT: Final = 53
 
 
 class Track:
@@ -170,8 +168,8 @@ class Index:
             return
         if offset == 0 and message.command == SHARED_PORT_CONNECT:
             track.routing_size = message.wire_size
-        signed = message.wire_size == sum(sizes) + _MAC_HEADER * len(sizes)
-        header = _MAC_HEADER if signed else _HEADER
+        signed = message.wire_size == sum(sizes) + HEADER_WITH_MAC * len(sizes)
+        header = HEADER_WITH_MAC if signed else HEADER
         for size in sizes:
             frames.extend((offset, header + size, size))
             offset += header + size

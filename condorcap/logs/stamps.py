@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Final, NamedTuple
 
 from condorcap.errors import CondorcapError
+from dissectors.packet import SECOND
 
-SECOND: Final = 10**9
 _DAY_S: Final = 86_400
 _CACHE_SIZE: Final = 20_000
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)

@@ -32,8 +32,11 @@ def capture_caveats(analyzer: Analyzer) -> list[str]:
             f"the capture itself dropped {counted(info.dropped, 'packet')}, which can look like "
             "loss. Give tcpdump a larger buffer with -B 65536"
         )
-    for limit, count in info.overruns.counts.items():
-        caveats.append(
-            f"limit passed {counted(count, 'time')}: {limit}. Only those items are affected"
-        )
-    return caveats
+    return caveats + limit_caveats(info)
+
+
+def limit_caveats(info: CaptureInfo) -> list[str]:
+    return [
+        f"limit passed {counted(count, 'time')}: {limit}. Only those items are affected"
+        for limit, count in info.overruns.counts.items()
+    ]

@@ -12,6 +12,7 @@ from condorcap.analysis.ledger.accounts import Counts
 from condorcap.analysis.tally import RECENT, RecentAd, RecentSender
 from condorcap.analysis.wording import clock, counted, duration, iso, percent, plain, seconds, size
 from condorcap.findings.finding import Finding
+from condorcap.report.caveats import limit_caveats
 from condorcap.report.loss import counts_row
 from condorcap.report.tables import Row, aligned
 
@@ -148,11 +149,7 @@ def live_caveats(analyzer: Analyzer, written: bool) -> list[str]:
             f"the report leaves out {counted(forgotten, 'update')} received from senders that "
             "lost nothing and then fell silent (--forget)"
         )
-    for limit, count in info.overruns.counts.items():
-        caveats.append(
-            f"limit passed {counted(count, 'time')}: {limit}. Only those items are affected"
-        )
-    return caveats
+    return caveats + limit_caveats(info)
 
 
 def _rates(interval: Interval) -> str:

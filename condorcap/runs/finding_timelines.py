@@ -9,12 +9,11 @@ from collections.abc import Iterator, Sequence
 from condorcap.analysis.abridge import abridged
 from condorcap.analysis.events import DNS, ICMP, LOG, Entry
 from condorcap.analysis.flow import Flow
-from condorcap.analysis.index import DNS_PORT
 from condorcap.findings.finding import INFO, Finding
 from condorcap.runs.first_reading import is_pipe
 from condorcap.runs.request import Request
 from condorcap.runs.run import Run
-from dissectors.packet import SECOND
+from dissectors.packet import DNS_PORT, SECOND
 
 # The first reading keeps so many events. Findings that come later need a second reading.
 _FIRST_EVENTS = 10_000

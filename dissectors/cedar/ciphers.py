@@ -27,7 +27,6 @@ class CfbKey:
         from cryptography.hazmat.decrepit.ciphers.algorithms import Blowfish, TripleDES
         from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
-        self.name = "3DES" if triple_des else "BLOWFISH"
         algorithm = TripleDES((key * 3)[:24]) if triple_des else Blowfish(key)
         self._encrypt: Callable[[bytes], bytes] = Cipher(algorithm, modes.ECB()).encryptor().update
 
