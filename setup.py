@@ -18,11 +18,11 @@ from setuptools.command.build_ext import build_ext
 COMPILED = {
     "dissectors": "packet limits network/* tcp/* cedar/* conversations/*",
     "condorcap/capture": "records pcap pcapng",
-    "condorcap/traffic": "analyzer coverage distribution flow flow_table hooks hosts latency"
-    " waits ledger/*",
+    "condorcap/traffic": "analyzer coverage distribution events flow flow_table hooks hosts"
+    " latency route routes waits ledger/*",
     "condorcap/observers": "addresses attempts authentication ccb connections demand endings"
-    " failures file_streams handovers incidents load matches outcomes paths reporters restarts"
-    " secrets silences spells updates transfers/*",
+    " failures file_streams grid handovers incidents load load_series matches outcomes paths"
+    " reporters restarts secrets series silences spells updates transfers/*",
     # Attempts and their connections are copied, which a compiled class does not allow.
     "condorcap/observers/jobs": "calls claims conclusion dials filing progress register tracker",
     "condorcap/logs": "candidates line parser matcher sockets streams survey",

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-NEW_OBJECTS = 200_000  # between collections: the pass makes many, and next to no cycles
+NEW_OBJECTS = 1_000_000  # between collections: the pass makes many, and next to no cycles
 
 
 @contextmanager

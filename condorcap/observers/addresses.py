@@ -30,7 +30,7 @@ _MOST_QUERIES: Final = 32
 class Naming:
     """One host took a name to mean an address: it looked it up, or dialled it by that name."""
 
-    __slots__ = ("address", "by_daemon", "first", "frame", "last", "name", "resolved")
+    __slots__ = ("address", "by_daemon", "first", "frame", "is_void", "last", "name", "resolved")
 
     def __init__(self, name: str, address: str, time: int, frame: int) -> None:
         self.name = name
@@ -39,6 +39,7 @@ class Naming:
         self.frame = frame
         self.resolved = False  # a DNS answer said so
         self.by_daemon = 0  # when one last dialled it
+        self.is_void = False  # the address has had another name since
 
 
 class Call:
@@ -47,8 +48,11 @@ class Call:
     __slots__ = ("client", "dialled", "flow", "frame", "server", "time")
 
     def __init__(self, flow: Flow, message: Message, dialled: Sinful) -> None:
-        self.client = flow.client[0]
         self.server = flow.server
+        self.renew(flow, message, dialled)
+
+    def renew(self, flow: Flow, message: Message, dialled: Sinful) -> None:
+        self.client = flow.client[0]
         self.dialled = dialled
         self.flow = flow.id
         self.time = message.time
@@ -58,6 +62,7 @@ class Call:
 class Addresses:
     def __init__(self, analyzer: Analyzer, incidents: Incidents) -> None:
         self._incidents = incidents
+        self._routes = analyzer.routes
         self._attempts = Attempts(analyzer, incidents)
         self._namings: dict[tuple[str, str], Naming] = {}  # by host and address
         self._latest: dict[tuple[str, str, bool], Naming] = {}  # by host, name and IP family
@@ -90,19 +95,24 @@ class Addresses:
     def _dns(self, flow: Flow, packet: Packet, message: DnsMessage) -> None:
         if message.is_response and is_host_name(message.name):
             for address in answered_addresses(packet.payload):
-                host, name = packet.destination, message.name
-                self._name(host, name, address, packet.time, packet.frame).resolved = True
+                host, name = packet.destination, message.name.lower()
+                naming = self._naming(host, name, address, packet.time, packet.frame)
+                naming.resolved = True
+                self._use(host, naming, packet.time)
 
-    def _name(self, host: str, name: str, address: str, time: int, frame: int) -> Naming:
-        name = name.lower()
+    def _naming(self, host: str, name: str, address: str, time: int, frame: int) -> Naming:
         naming = self._namings.get((host, address))
         if naming is None or naming.name != name:
+            if naming is not None:
+                naming.is_void = True
             naming = self._namings[host, address] = Naming(name, address, time, frame)
             keep_newest(self._namings)
             keep_newest(self._latest)
-        naming.last = time
-        self._latest[host, name, is_ipv6(address)] = naming
         return naming
+
+    def _use(self, host: str, naming: Naming, time: int) -> None:
+        naming.last = time
+        self._latest[host, naming.name, is_ipv6(naming.address)] = naming
 
     def _message(self, flow: Flow, message: Message) -> None:
         if not isinstance(flow, TcpFlow):
@@ -155,19 +165,31 @@ class Addresses:
             if own is not None and foreign and alias and dialled.sock:
                 self._add(DIALLED_LOOPBACK, flow, message, (alias,), own.host)
             return
+        route = self._routes.of(flow)
         if alias:
-            naming = self._name(client, alias, server, message.time, message.frame)
+            naming, name = route.naming, alias if alias.islower() else alias.lower()
+            if not isinstance(naming, Naming) or naming.is_void or naming.name != name:
+                naming = self._naming(client, name, server, message.time, message.frame)
+                route.naming = naming
+            self._use(client, naming, message.time)
             if own is not None:
                 naming.by_daemon = message.time
         asks = flow.session.command in QUERIES and calls_collector(flow)
         if asks:
             queries = self.queries.setdefault(client, [])
             queries.append(Call(flow, message, dialled))
-            del queries[:-_MOST_QUERIES]
+            if len(queries) > _MOST_QUERIES:
+                queries.pop(0)
             keep_newest(self.queries)
-        if dialled.host != server and _is_forwarded(dialled, server):
+        call = route.forwarded
+        if isinstance(call, Call) and call.dialled is dialled:
+            call.renew(flow, message, dialled)
+        elif dialled.host != server and _is_forwarded(dialled, server):
             wanted = flow.session.command_name if asks else (dialled.sock or "").partition("_")[0]
-            self.forwarded[flow.server, wanted or ""] = Call(flow, message, dialled)
+            key = (flow.server, wanted or "")
+            first = Call(flow, message, dialled)
+            route.forwarded = call = self.forwarded.setdefault(key, first)
+            call.renew(flow, message, dialled)
             keep_newest(self.forwarded)
 
     def _add(

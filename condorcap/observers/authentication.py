@@ -214,15 +214,13 @@ class Authentications:
             self.working.setdefault(server, {})[method] = Sign(message.time, message.frame, client)
 
     def _closed(self, flow: Flow) -> None:
-        handshake = self._handshakes.pop(flow.id, None)
-        if handshake is not None:
-            self._enter(handshake, self._incidents)
+        if flow.id in self._handshakes:
+            self._enter(self._handshakes.pop(flow.id), self._incidents)
 
     def _tick(self, now: int) -> None:
-        begun = [id for id, one in self._handshakes.items() if one.flow.command_messages]
-        for id in begun:
-            if self._handshakes[id].flow.session.outcome != outcomes.DENIED:
-                del self._handshakes[id]
+        for one in [one for one in self._handshakes.values() if one.flow.command_messages]:
+            if one.flow.session.outcome != outcomes.DENIED:
+                del self._handshakes[one.flow.id]
 
     def _enter(self, handshake: _Handshake, incidents: Incidents) -> None:
         refusal = handshake.refusal()

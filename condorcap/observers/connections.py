@@ -41,13 +41,23 @@ _MOST_FILE_STREAMS: Final = 10_000
 _LONGEST_UNSEEN: Final = 3600 * SECOND  # across a blind spell, a longer silence is a clock's jump
 
 
+class _Contact:
+    """The latest sign that one host reaches another."""
+
+    __slots__ = ("frame", "opened", "time", "what")
+
+    def __init__(self) -> None:
+        self.time = self.frame = 0
+        self.what = ""
+        self.opened = 0  # its latest connection
+
+
 class Connections:
     def __init__(self, analyzer: Analyzer, incidents: Incidents) -> None:
         self._analyzer = analyzer
         self._incidents = incidents
         self._closed = Totals(analyzer.info.overruns)
-        self._signs: dict[tuple[str, str], Sign] = {}  # the latest, by source and destination
-        self._openings: dict[tuple[str, str], int] = {}
+        self._contacts: dict[tuple[str, str], _Contact] = {}  # by source and destination
         # By flow id, until the flow closes.
         self._reverse: dict[int, Sign] = {}
         self._reporters: dict[int, str] = {}
@@ -86,8 +96,7 @@ class Connections:
             for pair, path in closed.paths.items()
             if path.lately().lost or path.last_heard >= cut or troubled.issuperset(pair)
         }
-        self._signs = {pair: sign for pair, sign in self._signs.items() if sign.time >= before}
-        self._openings = {pair: time for pair, time in self._openings.items() if time >= before}
+        self._contacts = {pair: one for pair, one in self._contacts.items() if one.time >= before}
         kept = troubled | {host for pair in closed.paths for host in pair}
         closed.listeners = {end: one for end, one in closed.listeners.items() if end[0] in kept}
         return kept
@@ -105,9 +114,9 @@ class Connections:
     def _add(self, totals: Totals, incidents: Incidents, flow: Flow) -> None:
         if not flow.condor:
             return
-        undelivered = False
+        undelivered, route = False, None
         if isinstance(flow, TcpFlow):
-            disowned = flow.id in self._disowned
+            disowned = bool(self._disowned) and flow.id in self._disowned
             found = examine(flow, self._analyzer.now, disowned)
             if not found:
                 self._enter(incidents, flow, unread_opening(flow))
@@ -123,7 +132,9 @@ class Connections:
             if self._rounds and flow.id in self._rounds:
                 last, now = self._rounds[flow.id], self._analyzer.now
                 self._enter(incidents, flow, round_pause(flow, last, None, now))
-        totals.add_flow(flow, undelivered)
+            if totals is self._closed:
+                route = self._analyzer.routes.of(flow)
+        totals.add_flow(flow, undelivered, route)
 
     def _enter(self, incidents: Incidents, flow: TcpFlow, incident: Incident | None) -> None:
         analyzer = self._analyzer
@@ -154,12 +165,12 @@ class Connections:
     def _event(self, flow: TcpFlow, kind: str, side: int, packet: Packet) -> None:
         tcp = flow.tcp
         if kind == ESTABLISHED:
-            self._sign(tcp.hosts, flow.start, flow.first_frame, CONNECTION)
-            self._openings[tcp.hosts] = flow.start
+            self._sign(tcp.hosts, flow.start, flow.first_frame, CONNECTION).opened = flow.start
         elif kind == SYN_SENT and tcp.syns > 1:
-            sign = self._signs.get((tcp.hosts[1], tcp.hosts[0]))
-            if sign is not None and sign.time > self._openings.get(tcp.hosts, 0):
-                self._reverse[flow.id] = sign
+            own = self._contacts.get(tcp.hosts)
+            back = self._contacts.get((tcp.hosts[1], tcp.hosts[0]))
+            if back is not None and back.time > (0 if own is None else own.opened):
+                self._reverse[flow.id] = Sign(back.time, back.frame, back.what)
         elif kind == RESET:
             if packet.frame == tcp.ended_frame and not (flow.reset_shows_gap or packet.flags & ACK):
                 self._disowned.add(flow.id)
@@ -198,7 +209,7 @@ class Connections:
 
     def _follow_round(self, flow: TcpFlow, message: Message) -> None:
         last = self._rounds.pop(flow.id, None)
-        whole = bool(message.frame_sizes) and not (message.inferred or message.unfinished)
+        whole = message.frames > 0 and not (message.inferred or message.unfinished)
         if last is not None and message.from_client and whole:
             self._enter(self._incidents, flow, round_pause(flow, last, message, 0))
         if message.from_client:
@@ -216,11 +227,14 @@ class Connections:
         if flow is not None and error.quoted.protocol == TCP:
             self._reporters[flow.id] = error.reporter
 
-    def _sign(self, pair: tuple[str, str], time: int, frame: int, what: str) -> None:
-        if len(self._signs) >= limits.TRACKED_HOSTS:
-            self._signs.clear()
-            self._openings.clear()
-        self._signs[pair] = Sign(time, frame, what)
+    def _sign(self, pair: tuple[str, str], time: int, frame: int, what: str) -> _Contact:
+        contact = self._contacts.get(pair)
+        if contact is None:
+            if len(self._contacts) >= limits.TRACKED_HOSTS:
+                self._contacts.clear()
+            contact = self._contacts[pair] = _Contact()
+        contact.time, contact.frame, contact.what = time, frame, what
+        return contact
 
 
 def _is_unreadable(flow: Flow, message: Message) -> bool:

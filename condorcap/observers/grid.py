@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Hashable, Iterator
+from typing import Final
 
 from dissectors.packet import SECOND
 
-MOST_COLUMNS = 300
+MOST_COLUMNS: Final = 300
 
 _HOUR = 3600
 _ROUND = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, _HOUR, 2 * _HOUR, 6 * _HOUR)
 _DAY = 24 * _HOUR * SECOND
-_LARGEST_COUNT = 2**32 - 1
+_COUNTS: Final = 2**32  # that a cell can hold
+_MOST_RECENT: Final = 32
+_NO_CELLS: Final = array("I")
 
 
 def _multiples(interval: int) -> Iterator[int]:
@@ -27,48 +30,69 @@ def _multiples(interval: int) -> Iterator[int]:
         yield longest
 
 
+class Row:
+    """Counts gather by column, then in a list, and only then in cells, which few rows come to."""
+
+    __slots__ = ("cells", "column", "count", "interval", "recent", "start")
+
+    def __init__(self) -> None:
+        self.column = 0  # the latest, among those of the grid's first interval
+        self.count = 0
+        self.recent: list[int] = []  # each such a column and its count
+        self.cells = _NO_CELLS
+        self.start = 0  # of the cells, which follow the grid when next they are written
+        self.interval = 0
+
+
 class Grid:
     """Columns start at multiples of their length."""
 
     def __init__(self, interval: int = SECOND) -> None:
-        self.interval = interval
-        self.start = 0
+        self.interval = self._first_interval = interval
+        self.start = self._first_start = 0
         self.columns = 0
-        self.rows: dict[Hashable, array[int]] = {}
+        self.rows: dict[Hashable, Row] = {}
 
-    def column(self, time: int) -> int:
-        """Makes room for the time, which may renumber the columns."""
-        column = (time - self.start) // self.interval
+    def reach(self, time: int) -> None:
+        """Makes room for the time, which may widen the columns."""
         if not self.columns:
-            self.start, self.columns = time - time % self.interval, 1
-        elif 0 <= column < MOST_COLUMNS:
+            self.start = self._first_start = time - time % self.interval
+        column = (time - self.start) // self.interval
+        if 0 <= column < MOST_COLUMNS:
             self.columns = max(self.columns, column + 1)
-            return column
-        else:
-            first, last = min(time, self.start), max(time, self._last)
-            interval = self._fitting(first, last, MOST_COLUMNS, 0)
-            start = first - first % interval
-            columns = (last - start) // interval + 1
-            for key in self.rows:
-                self.rows[key] = _packed(self._merged(key, start, interval, columns))
-            self.start, self.interval, self.columns = start, interval, columns
-        return (time - self.start) // self.interval
+            return
+        first, last = min(time, self.start), max(time, self._last)
+        self.interval = self._fitting(first, last, MOST_COLUMNS, 0)
+        self.start = first - first % self.interval
+        self.columns = (last - self.start) // self.interval + 1
 
-    def add(self, key: Hashable, column: int, count: int) -> None:
+    def row(self, key: Hashable) -> Row:
         row = self.rows.get(key)
         if row is None:
-            row = self.rows[key] = array("I")
-        if column >= len(row):
-            row.frombytes(bytes(row.itemsize * (column + 1 - len(row))))
-        row[column] = min(row[column] + count, _LARGEST_COUNT)
+            row = self.rows[key] = Row()
+        return row
+
+    def add(self, row: Row, time: int, count: int) -> None:
+        self.reach(time)
+        column = (time - self._first_start) // self._first_interval
+        if column != row.column and row.count:
+            if len(row.recent) < _MOST_RECENT:
+                row.recent.append(row.column * _COUNTS + min(row.count, _COUNTS - 1))
+            else:
+                counts = self._merged(row, self.start, self.interval, self.columns)
+                row.cells = array("I", [min(count, _COUNTS - 1) for count in counts])
+                row.start, row.interval, row.recent = self.start, self.interval, []
+            row.count = 0
+        row.column = column
+        row.count += count
 
     def edges(self, most_columns: int, shortest: int = 0) -> range:
         """Where columns begin and end, once they are merged into a few that are long enough."""
         interval = self._fitting(self.start, self._last, most_columns, shortest)
         return range(self.start - self.start % interval, self._last + interval + 1, interval)
 
-    def counts(self, key: Hashable, edges: range) -> list[int]:
-        return self._merged(key, edges.start, edges.step, len(edges) - 1)
+    def counts(self, row: Row | None, edges: range) -> list[int]:
+        return self._merged(row or Row(), edges.start, edges.step, len(edges) - 1)
 
     @property
     def _last(self) -> int:
@@ -81,15 +105,13 @@ class Grid:
             if interval >= shortest and last // interval - first // interval < most_columns
         )
 
-    def _merged(self, key: Hashable, start: int, interval: int, columns: int) -> list[int]:
+    def _merged(self, row: Row, start: int, interval: int, columns: int) -> list[int]:
         merged = [0] * columns
-        for column, count in enumerate(self.rows.get(key, ())):
+        for column, count in enumerate(row.cells.tolist()):
             if count:
-                merged[(self.start + column * self.interval - start) // interval] += count
+                merged[(row.start + column * row.interval - start) // interval] += count
+        for column, count in [(row.column, row.count), *[divmod(n, _COUNTS) for n in row.recent]]:
+            if count:
+                time = self._first_start + column * self._first_interval
+                merged[(time - start) // interval] += count
         return merged
-
-
-def _packed(counts: list[int]) -> array[int]:
-    if max(counts) > _LARGEST_COUNT:
-        counts = [min(count, _LARGEST_COUNT) for count in counts]
-    return array("I", counts)

@@ -15,11 +15,16 @@ _MOST_PER_KIND: Final = 8
 class Served:
     """The latest connection on which a daemon spoke."""
 
-    __slots__ = ("frame", "start")
+    __slots__ = ("frame", "is_listed", "start")
 
     def __init__(self, start: int, frame: int) -> None:
         self.start = start
         self.frame = frame
+        self.is_listed = True
+
+    def note(self, flow: Flow) -> None:
+        if self.start < flow.start:
+            self.start, self.frame = flow.start, flow.first_frame
 
 
 Sockets = dict[tuple[str, str], dict[str, Served]]  # by host and kind, then by id
@@ -38,32 +43,40 @@ class Handovers:
         analyzer.hooks.flow_closed.append(self._flow_closed)
 
     def served(self) -> Sockets:
-        sockets = {key: dict(ids) for key, ids in self._closed.items()}
+        sockets = {
+            key: {id: Served(one.start, one.frame) for id, one in ids.items()}
+            for key, ids in self._closed.items()
+        }
         for flow in self._analyzer.open_flows():
-            _note(sockets, flow)
+            if isinstance(flow, TcpFlow) and _was_answered(flow):
+                _row(sockets, flow).note(flow)
         return sockets
 
     def keep_only(self, hosts: Container[str]) -> None:
         self._closed = {key: ids for key, ids in self._closed.items() if key[0] in hosts}
 
     def _flow_closed(self, flow: Flow) -> None:
-        _note(self._closed, flow)
+        if isinstance(flow, TcpFlow) and _was_answered(flow):
+            route = self._analyzer.routes.of(flow)
+            served = route.handover
+            if not isinstance(served, Served) or not served.is_listed:
+                if len(self._closed) >= limits.TRACKED_HOSTS:
+                    self._closed.clear()
+                    self._analyzer.routes.clear()
+                served = route.handover = _row(self._closed, flow)
+            served.note(flow)
 
 
-def _note(sockets: Sockets, flow: Flow) -> None:
-    id = flow.session.shared_port_id
-    if id is None or not isinstance(flow, TcpFlow):
-        return
-    if flow.direction(1 - flow.client_side).sent == 0:
-        return
-    key = flow.server[0], socket_kind(id)
-    ids = sockets.get(key)
-    if ids is None:
-        if len(sockets) >= limits.TRACKED_HOSTS:
-            sockets.clear()
-        ids = sockets[key] = {}
-    known = ids.get(id)
-    if known is None or known.start < flow.start:
-        ids[id] = Served(flow.start, flow.first_frame)
-    if len(ids) > _MOST_PER_KIND:
-        del ids[next(iter(ids))]
+def _was_answered(flow: TcpFlow) -> bool:
+    return flow.session.shared_port_id is not None and flow.direction(1 - flow.client_side).sent > 0
+
+
+def _row(sockets: Sockets, flow: TcpFlow) -> Served:
+    id = flow.session.shared_port_id or ""
+    ids = sockets.setdefault((flow.server[0], socket_kind(id)), {})
+    served = ids.get(id)
+    if served is None:
+        served = ids[id] = Served(flow.start, flow.first_frame)
+        if len(ids) > _MOST_PER_KIND:
+            ids.pop(next(iter(ids))).is_listed = False
+    return served

@@ -10,6 +10,7 @@ from condorcap.observers.spells import Request, Server, Spell, keep
 from condorcap.traffic.analyzer import Analyzer
 from condorcap.traffic.coverage import saw_all
 from condorcap.traffic.flow import Endpoint, Flow, TcpFlow
+from condorcap.traffic.route import Route
 from condorcap.traffic.waits import Wait
 from dissectors import limits
 from dissectors.cedar.message import Message
@@ -180,11 +181,16 @@ class Load:
         return request
 
     def _place(self, flow: Flow, request: Request, command: str | None) -> Demand:
-        demand = request.demand = self._demand(flow, command)
+        route = self._analyzer.routes.of(flow) if isinstance(flow, TcpFlow) else None
+        if route is not None and route.command == command and not flow.session.reversed:
+            demand, request.server = self._on_route(flow, route)
+        else:
+            demand = self._demand(flow, command)
+            request.server = None if route is None else self._server(flow, demand.server)
+        request.demand = demand
         demand.flows += 1
         self._count(demand, request.start)
         if isinstance(flow, TcpFlow):
-            request.server = self._server(flow, demand.server)
             if flow.tcp.saw_opening and demand.client == flow.tcp.hosts[0]:
                 self._note_port(demand.client, flow.tcp.ports[0])
             if flow.direction(1 - flow.client_side).packets > 0:
@@ -196,6 +202,14 @@ class Load:
         else:
             demand.hears_server = True  # it owes nothing
         return demand
+
+    def _on_route(self, flow: Flow, route: Route) -> tuple[Demand, Server | None]:
+        demand, server = route.demand, route.daemon
+        if isinstance(demand, Demand) and isinstance(server, Server):
+            return demand, server
+        demand = route.demand = self._demand(flow, route.command)
+        daemon = route.daemon = self._server(flow, demand.server)
+        return demand, daemon
 
     def _note_port(self, host: str, port: int) -> None:
         ports = self.ports.get(host)
@@ -223,7 +237,7 @@ class Load:
             )
         return demand
 
-    def _server(self, flow: TcpFlow, endpoint: Endpoint) -> Server | None:
+    def _server(self, flow: Flow, endpoint: Endpoint) -> Server | None:
         key = (endpoint, flow.session.shared_port_id or "")
         server = self._servers.get(key)
         if server is None and endpoint[0] and len(self._servers) < limits.TRACKED_HOSTS:

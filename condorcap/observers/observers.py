@@ -111,6 +111,7 @@ class Observers:
         self.load.age(before)
         self.updates.age(before)
         pool_latency(self.analyzer.latency, self.analyzer.hosts.speakers)
+        self.analyzer.routes.clear()
 
     def finish(self) -> None:
         """The capture is over. Attempts come last, since the others add connections to them."""

@@ -83,8 +83,9 @@ class Outcomes:
 
     def _flow_closed(self, flow: Flow) -> None:
         self._enter(flow, self._served, self._incidents)
-        self._cut.pop(flow.id, None)
-        self._not_cedar.discard(flow.id)
+        if self._cut:
+            self._cut.pop(flow.id, None)
+            self._not_cedar.discard(flow.id)
 
     def _enter(self, flow: Flow, served: dict[_Key, Served], incidents: Incidents) -> None:
         command = flow.command
@@ -92,15 +93,12 @@ class Outcomes:
             self._other_service(flow, incidents)
         if command is None or not isinstance(flow, TcpFlow) or flow.session.outcome in REFUSALS:
             return
-        owing = _owing(flow, command, self._cut.get(flow.id))
+        owing = _owing(flow, command, self._cut.get(flow.id) if self._cut else None)
         if owing is None:
             lasting = flow.tcp.ended_by is None or flow.session.command in UPDATES
             if lasting and flow.end - flow.start < _SETTLED:
                 return  # too short to show that it works
-            key = (flow.client[0], flow.server[0], command)
-            one = served.get(key)
-            if one is None and len(served) < limits.TRACKED_HOSTS:
-                one = served[key] = Served()
+            one = self._row(flow, command, served)
             if one is not None:
                 one.count, one.last = one.count + 1, max(one.last, flow.start)
             elif served is self._served:
@@ -112,6 +110,18 @@ class Outcomes:
             incident.daemon = hosts.server_daemon(flow)
             incident.note = hosts.client_daemon(flow) if by_client else incident.daemon
             incidents.add(incident)
+
+    def _row(self, flow: TcpFlow, command: str, served: dict[_Key, Served]) -> Served | None:
+        route = self._analyzer.routes.of(flow)
+        if served is self._served and isinstance(route.served, Served):
+            return route.served
+        key = (route.client, route.host, command)
+        one = served.get(key)
+        if one is None and len(served) < limits.TRACKED_HOSTS:
+            one = served[key] = Served()
+        if served is self._served:
+            route.served = one
+        return one
 
     def _other_service(self, flow: TcpFlow, incidents: Incidents) -> None:
         failed = flow.tcp.syns >= LEAST_SYNS or flow.tcp.ending == "refused" or flow.icmp_error

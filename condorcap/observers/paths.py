@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from condorcap.traffic.flow import Endpoint, Flow, TcpFlow
+from condorcap.traffic.route import Route
 from dissectors import limits
 from dissectors.cedar.commands import COLLECTOR_PORT, QUERIES, UPDATES
 from dissectors.packet import SECOND
@@ -12,6 +13,7 @@ from dissectors.tcp.direction import Direction
 
 DEFAULT_SOCKET: Final = "collector"  # SHARED_PORT_DEFAULT_ID
 
+_MOST_PATHS: Final = 2 * limits.TRACKED_HOSTS
 _MOST_LABELS: Final = 200
 _MOST_SERVED: Final = 300
 _STUCK_AFTER: Final = 2 * SECOND
@@ -90,12 +92,15 @@ class Path:
 class Listener:
     """When a collector, or another daemon on its port, was in use."""
 
-    __slots__ = ("first_used", "is_collector", "last_datagram", "last_served", "served", "sockets")
+    __slots__ = (
+        "_listed", "first_used", "is_collector", "last_datagram", "last_served", "served", "sockets"
+    )  # fmt: skip
 
     def __init__(self, first_used: int) -> None:
         self.first_used = first_used
         self.last_served = 0  # the start of a connection on which it spoke
         self.served: list[int] = []  # the latest such starts, about one a second
+        self._listed = 0  # the last of them
         self.sockets: set[str] = set()  # the ids behind a shared port that the collector spoke at
         self.last_datagram = 0
         self.is_collector = False
@@ -116,9 +121,11 @@ class Listener:
             elif socket != DEFAULT_SOCKET:
                 return  # another daemon says nothing of the collector beside it
         self.last_served = max(self.last_served, flow.start)
-        if not self.served or abs(flow.start - self.served[-1]) >= SECOND:
+        if abs(flow.start - self._listed) >= SECOND or not self.served:
+            self._listed = flow.start
             self.served.append(flow.start)
-            del self.served[:-_MOST_SERVED]
+            if len(self.served) > _MOST_SERVED:
+                self.served.pop(0)
 
 
 class Totals:
@@ -136,7 +143,8 @@ class Totals:
         self.joined_late = 0
         self.spurious = 0
 
-    def add_flow(self, flow: Flow, undelivered: bool) -> None:
+    def add_flow(self, flow: Flow, undelivered: bool, route: Route | None = None) -> None:
+        """A route remembers its rows, so it goes to one Totals only."""
         session = flow.session
         if flow.commands:
             _count(self.commands, flow.commands[0], 1)
@@ -145,10 +153,10 @@ class Totals:
         if session.encrypted is not None:
             _count(self.ciphers, (session.cipher or "unknown") if session.encrypted else "", 1)
         if isinstance(flow, TcpFlow):
-            self._add_connection(flow, undelivered)
+            self._add_connection(flow, undelivered, route)
         else:
             self._path(flow.client[0], flow.server[0]).note_heard(flow.start, flow.end)
-            listener = self._listener(flow)
+            listener = self._listener(flow, None)
             if listener is not None:
                 listener.last_datagram = max(listener.last_datagram, flow.end)
 
@@ -182,14 +190,14 @@ class Totals:
     def _labelled(self) -> list[dict[str, int]]:
         return [self.endings, self.commands, self.versions, self.ciphers, self.new_sessions]
 
-    def _add_connection(self, flow: TcpFlow, undelivered: bool) -> None:
+    def _add_connection(self, flow: TcpFlow, undelivered: bool, route: Route | None) -> None:
         tcp, session = flow.tcp, flow.session
         first, second = tcp.sides
-        opener, accepter = tcp.hosts
         _count(self.endings, tcp.ending, 1)
-        forward = self._path(opener, accepter)
         if not tcp.established:
+            self._path(tcp.hosts[0], tcp.hosts[1])
             return
+        forward, backward = self._both_paths(flow, route)
         if session.resumed:
             self.resumed += 1
         elif session.resumed is not None:
@@ -199,13 +207,12 @@ class Totals:
         else:
             self.joined_late += 1
         self._add_direction(flow, first, forward, undelivered)
-        backward = self._path(accepter, opener)
         self._add_direction(flow, second, backward, undelivered)
-        if first.handshake_rtt is not None and second.handshake_rtt is not None:
+        if first.handshake_rtt >= 0 and second.handshake_rtt >= 0:
             vote = 1 if second.handshake_rtt < first.handshake_rtt else -1
             forward.answers_sooner += vote
             backward.answers_sooner -= vote
-        listener = self._listener(flow)
+        listener = self._listener(flow, route)
         if listener is not None and (first if flow.client_side else second).sent > 0:
             listener.note_answer(flow)
 
@@ -224,25 +231,38 @@ class Totals:
                 path.last_loss = max(path.last_loss, side.last_repair_time)
                 path.note_loss((side.first_loss_frame or flow.first_frame, flow.id, flow.start))
 
+    def _both_paths(self, flow: TcpFlow, route: Route | None) -> tuple[Path, Path]:
+        """From the host that opened the connection, and back."""
+        if route is not None and isinstance(route.outward, Path) and isinstance(route.inward, Path):
+            return route.outward, route.inward
+        opener, accepter = flow.tcp.hosts
+        outward, inward = self._path(opener, accepter), self._path(accepter, opener)
+        if route is not None and len(self.paths) < _MOST_PATHS:
+            route.outward, route.inward = outward, inward
+        return outward, inward
+
     def _path(self, source: str, destination: str) -> Path:
         path = self.paths.get((source, destination))
         if path is None:
             path = Path()
-            if len(self.paths) < 2 * limits.TRACKED_HOSTS:
+            if len(self.paths) < _MOST_PATHS:
                 self.paths[source, destination] = path
             else:
                 self._overruns.count("tracked paths")
         return path
 
-    def _listener(self, flow: Flow) -> Listener | None:
+    def _listener(self, flow: Flow, route: Route | None) -> Listener | None:
         server, is_collector = flow.server, calls_collector(flow)
         if not is_collector and server[1] != COLLECTOR_PORT:
             return None
-        listener = self.listeners.get(server)
+        known = None if route is None else route.listener
+        listener = known if isinstance(known, Listener) else self.listeners.get(server)
         if listener is None:
             if len(self.listeners) >= limits.TRACKED_HOSTS:
                 return None
             listener = self.listeners[server] = Listener(flow.start)
+        if route is not None:
+            route.listener = listener
         listener.first_used = min(listener.first_used, flow.start)
         listener.is_collector = listener.is_collector or is_collector
         return listener

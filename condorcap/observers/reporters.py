@@ -107,7 +107,7 @@ class Reporter:
         if self._left or self._flow is None:
             return self._left
         tcp = self._flow.tcp
-        return tcp.closed or any(side.fin_time is not None for side in tcp.sides)
+        return tcp.closed or any(side.has_fin for side in tcp.sides)
 
     def is_idle(self) -> bool:
         """Its connection has carried nothing more, not even what could not be read."""
@@ -184,7 +184,7 @@ class Reporters:
             self._heard(flow, packet.time, packet.frame)
 
     def _flow_closed(self, flow: Flow) -> None:
-        reporter = self.by_flow.get(flow.id)
+        reporter = self.by_flow.get(flow.id) if self.by_flow else None
         if reporter is not None:
             reporter.let_go()
             if reporter.has_left() and reporter.rounds < 2:  # tools would fill the table

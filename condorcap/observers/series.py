@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from statistics import median_low
+from typing import Final
 
 from condorcap.observers.grid import MOST_COLUMNS, Grid
 from condorcap.traffic.analyzer import Analyzer
@@ -16,14 +17,14 @@ from condorcap.traffic.ledger.accounts import (
     AdAccount,
     Sender,
 )
-from dissectors.packet import SECOND, Packet
+from dissectors.packet import SECOND, TCP, Packet
 from dissectors.tcp.consumer import RETRANSMISSION
 
 # Rows of the grid, beside one for each of the ledger's kinds.
-SEGMENTS = "segments"
-RESENT = "resent"
-EVERY_SENDER = "every sender"
-EVERY_AD = "every ad"
+SEGMENTS: Final = "segments"
+RESENT: Final = "resent"
+EVERY_SENDER: Final = "every sender"
+EVERY_AD: Final = "every ad"
 
 # So many senders and ads are followed from their start, and as many again from their first loss.
 _MOST_FOLLOWED = 10_000
@@ -42,10 +43,11 @@ class Series:
         self._senders: dict[Hashable, int] = {}  # by the time from which their counts are whole
         self._ads: dict[Hashable, int] = {}
         self._unnamed: dict[Sender, list[int]] = {}  # times of lost updates whose ad is not known
-        self._undecided: dict[int, dict[str, int]] = {}  # segments of flows that may be HTCondor's
+        # Segments and resent ones, of flows that may be HTCondor's.
+        self._undecided: dict[int, tuple[int, int]] = {}
         analyzer.ledger.book.listeners.append(self._entry)
         analyzer.hooks.packet.append(self._packet)
-        analyzer.hooks.tcp_event.append(self._tcp_event)
+        analyzer.hooks.on_events([RETRANSMISSION], self._resent)
         analyzer.hooks.flow_closed.append(self._flow_closed)
 
     def edges(self, most_columns: int, per_ad: bool = False) -> range:
@@ -60,13 +62,19 @@ class Series:
         period = min(int(median_low(periods) * _JITTER), span // 4) if per_ad and periods else 0
         return self.grid.edges(most_columns, period)
 
+    def counts(self, key: Hashable, edges: range) -> list[int]:
+        return self.grid.counts(self.grid.rows.get(key), edges)
+
+    def add(self, key: Hashable, time: int, count: int) -> None:
+        self.grid.add(self.grid.row(key), time, count)
+
     def updates(self, whose: Hashable, edges: range) -> tuple[list[int], list[int]]:
         """Received and lost, of a sender or an ad. Both are 0 until it came to be followed."""
         since = self._senders.get(whose) or self._ads.get(whose) or 0
         received, lost = (
             [
                 count if start >= since else 0
-                for start, count in zip(edges, self.grid.counts((whose, fate), edges), strict=False)
+                for start, count in zip(edges, self.counts((whose, fate), edges), strict=False)
             ]
             for fate in (False, True)
         )
@@ -82,17 +90,15 @@ class Series:
         if kind == ATTRIBUTED:
             self._attribute(time, sender, ad, count)
             return
-        grid = self.grid
-        column = grid.column(time)
-        grid.add(kind, column, count)
+        self.add(kind, time, count)
         if kind not in (RECEIVED, INCOMPLETE, VANISHED):
             return
         lost = kind != RECEIVED
-        grid.add((EVERY_SENDER, lost), column, count)
+        self.add((EVERY_SENDER, lost), time, count)
         if self._follows(self._senders, sender, lost):
-            grid.add((sender, lost), column, count)
+            self.add((sender, lost), time, count)
         if ad is not None:
-            self._count_ad(ad, lost, column, count)
+            self._count_ad(ad, lost, time, count)
         elif kind == INCOMPLETE and sender in self._senders:
             times = self._unnamed.setdefault(sender, [])
             times.append(time)
@@ -105,12 +111,12 @@ class Series:
         for time in times:
             unnamed.remove(time)
         for time in times + [middle] * (count - len(times)):
-            self._count_ad(ad, True, self.grid.column(time), 1)
+            self._count_ad(ad, True, time, 1)
 
-    def _count_ad(self, ad: AdAccount | None, lost: bool, column: int, count: int) -> None:
-        self.grid.add((EVERY_AD, lost), column, count)
+    def _count_ad(self, ad: AdAccount | None, lost: bool, time: int, count: int) -> None:
+        self.add((EVERY_AD, lost), time, count)
         if self._follows(self._ads, ad, lost):
-            self.grid.add((ad, lost), column, count)
+            self.add((ad, lost), time, count)
 
     def _follows(self, followed: dict[Hashable, int], whose: Hashable, lost: bool) -> bool:
         if whose in followed:
@@ -122,22 +128,25 @@ class Series:
         return whose in followed
 
     def _packet(self, flow: Flow, packet: Packet) -> None:
-        if packet.length and flow.transport == "tcp":
-            self._segment(flow, SEGMENTS, packet.time)
+        if packet.length and packet.protocol == TCP:
+            self._segment(flow, False, packet.time)
 
-    def _tcp_event(self, flow: TcpFlow, kind: str, side: int, packet: Packet) -> None:
-        if kind == RETRANSMISSION and packet.length:
-            self._segment(flow, RESENT, packet.time)
+    def _resent(self, flow: TcpFlow, kind: str, side: int, packet: Packet) -> None:
+        if packet.length:
+            self._segment(flow, True, packet.time)
 
-    def _segment(self, flow: Flow, key: str, time: int) -> None:
+    def _segment(self, flow: Flow, is_resent: bool, time: int) -> None:
         if flow.condor:
-            self.grid.add(key, self.grid.column(time), 1)
+            self.add(RESENT if is_resent else SEGMENTS, time, 1)
         else:
-            self._undecided.setdefault(flow.id, {SEGMENTS: 0, RESENT: 0})[key] += 1
+            segments, resent = self._undecided.get(flow.id, (0, 0))
+            self._undecided[flow.id] = (segments + (not is_resent), resent + is_resent)
 
     def _flow_closed(self, flow: Flow) -> None:
-        early = self._undecided.pop(flow.id, {})
+        early = self._undecided.pop(flow.id, None)
         if flow.condor and isinstance(flow, TcpFlow):
-            self.needless += sum(side.spurious_retransmissions for side in flow.tcp.sides)
-            for key, count in early.items():
-                self.grid.add(key, self.grid.column(max(flow.start, self.analyzer.since)), count)
+            first, second = flow.tcp.sides
+            self.needless += first.spurious_retransmissions + second.spurious_retransmissions
+            if early is not None:
+                self.add(SEGMENTS, max(flow.start, self.analyzer.since), early[0])
+                self.add(RESENT, max(flow.start, self.analyzer.since), early[1])

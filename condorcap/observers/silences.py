@@ -38,7 +38,7 @@ _LARGEST_OPENING: Final = 1500  # bytes: a security request, and one for the sha
 
 def ended_silence(flow: TcpFlow, wait: Wait) -> Incident | None:
     length = wait.duration - wait.network
-    if wait.end is None or length < LEAST_SILENCE or wait.queued:
+    if not wait.end_frame or length < LEAST_SILENCE or wait.queued:
         return None
     if not (wait.is_owed or wait.handshake) or not _turn_is_known(flow, wait):
         return None

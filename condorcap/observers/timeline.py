@@ -176,7 +176,7 @@ class Events:
             if length >= LONG_SILENCE and flow.start >= analyzer.since:
                 reason = f": {counted(tcp.syns, 'SYN')} drew no SYN-ACK, and it may have waited on"
                 self._waited(flow, 1, flow.start, flow.first_frame, length, reason)
-        elif wait and wait.end is None and wait.is_owed:
+        elif wait and not wait.end_frame and wait.is_owed:
             ending = "; no whole message had come when the capture ended"
             if tcp.ended_by is not None:
                 closer = analyzer.hosts.name(flow.endpoint(tcp.ended_by)[0])

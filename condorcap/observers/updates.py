@@ -117,7 +117,7 @@ class Updates:
                     del self.rhythms[flow.client[0], flow.server]
 
     def _message(self, flow: Flow, message: Message) -> None:
-        if message.name != "answer":
+        if message.name != "answer" or b"UpdatesLost = " not in message.payload:
             return
         affordable = message.size <= min(self._budget, _LARGEST_ANSWER)
         if not affordable or _COUNTS_LOSS.search(message.payload) is None:

@@ -65,7 +65,7 @@ class Relay:
             series.needless += sum(self._needless[flow] for flow in kept)
             for (flow, second, what), count in self._segments.items():
                 if flow in kept:
-                    series.grid.add(what, series.grid.column(at.common(second * SECOND)), count)
+                    series.add(what, at.common(second * SECOND), count)
 
     def _packet(self, flow: Flow, packet: Packet) -> None:
         if packet.length and flow.transport == "tcp":

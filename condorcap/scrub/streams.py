@@ -123,7 +123,7 @@ class Streams:
             end = 0
             if message.raw or self._held > _HELD:
                 end = direction.delivered
-            elif message.damaged or not message.frame_sizes:
+            elif message.damaged or not message.frames:
                 end = direction.delivered - _SEARCHED
             if end > stream.done:
                 self._salvage(stream, self._release(stream, direction, end), message, end, [])
@@ -138,7 +138,7 @@ class Streams:
         if not sizes:
             return
         headers = re.compile(rb"[\0\1](?:%s)" % b"|".join(map(re.escape, sizes)))
-        signed = message.wire_size - message.size >= HEADER_WITH_MAC * len(message.frame_sizes)
+        signed = message.wire_size - message.size >= HEADER_WITH_MAC * message.frames
         header_size = HEADER_WITH_MAC if signed else HEADER
         following = message.offset  # where the next header is due
         for start, run in _runs(segments, message.offset, end):

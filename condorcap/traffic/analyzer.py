@@ -12,6 +12,7 @@ from condorcap.traffic.hooks import Hooks
 from condorcap.traffic.hosts import Hosts
 from condorcap.traffic.latency import REASSEMBLY, Latency
 from condorcap.traffic.ledger.ledger import Ledger
+from condorcap.traffic.routes import Routes
 from condorcap.traffic.selection import Selection
 from dissectors import limits
 from dissectors.cedar import datagrams
@@ -20,7 +21,7 @@ from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.cedar.context import Context
 from dissectors.cedar.message import Message
 from dissectors.network import dns, icmp
-from dissectors.packet import DNS_PORT, SECOND, SYN, TCP, UDP, Packet
+from dissectors.packet import ACK, DNS_PORT, SECOND, SYN, TCP, UDP, Packet
 
 _SWEEP_INTERVAL: Final = 30 * SECOND
 _DISORDER: Final = 5 * SECOND
@@ -43,6 +44,7 @@ class Analyzer:
         self.selection = selection or Selection()
         self.hooks = Hooks()
         self.hosts = Hosts()
+        self.routes = Routes()
         self.latency = Latency()
         self.coverage = Coverage()
         self.ledger = Ledger(info.overruns, self.coverage, loss_interval)
@@ -106,6 +108,7 @@ class Analyzer:
     def forget(self, before: int, keep: set[str]) -> None:
         """For a pass with no end: drops idle ads and senders, and hosts that nothing refers to."""
         self.ledger.forget(before)
+        self.routes.clear()
         hosts = set(keep)
         for sender in self.ledger.senders.values():
             hosts.update((sender.host, sender.collector[0]))
@@ -146,16 +149,16 @@ class Analyzer:
         )
 
     def _tcp(self, packet: Packet) -> None:
-        flow = self._flows.recent(packet)
-        side = -1 if flow is None or packet.flags & SYN else flow.side_of(packet)
-        if flow is None or side < 0:
+        flow = None if packet.flags & (SYN | ACK) == SYN else self._flows.recent(packet)
+        side = -1 if flow is None else flow.side_of(packet)
+        if flow is None or side < 0 or flow.tcp.is_reused_by(packet):
             flow = self._flows.tcp(packet)
             side = flow.side_of(packet)
         flow.end = max(flow.end, packet.time)
         if self.hooks.packet:
             self._pass_on(flow, packet)
         flow.tcp.packet(side, packet)
-        if self._flows.events:
+        if self._flows.events.count:
             self._take_events(flow)
         cedar = flow.cedar
         if cedar is not None and not cedar.foreign:
@@ -176,10 +179,12 @@ class Analyzer:
                 hook(flow, side)
 
     def _take_events(self, flow: TcpFlow) -> None:
+        events = self._flows.events
         if self._wanted(flow, self.now):
-            for kind, side, packet in self._flows.events:
-                self.hooks.tell_event(flow, kind, side, packet)
-        self._flows.events.clear()
+            for index in range(events.count):
+                event = events.held[index]
+                self.hooks.tell_event(flow, event.kind, event.side, event.packet)
+        events.count = 0
         if flow.tcp.closed and not flow.lingering:
             self._flows.linger(flow)
 
@@ -195,7 +200,7 @@ class Analyzer:
                 continue
             if wait is not None:
                 if wait.is_reply and not wait.queued:
-                    self.latency.add_reply(flow, wait)
+                    self.latency.add_reply(flow, self.routes.of(flow), wait)
                 for hook in self.hooks.wait:
                     hook(flow, wait)
             self._publish(flow, message, self.ledger.stream_message(flow, message))
@@ -312,7 +317,7 @@ class Analyzer:
             self.coverage.note_ports(flow.client[1], flow.server[1])
             if self._classify(flow):
                 if flow.condor and isinstance(flow, TcpFlow):
-                    self.latency.add_opening(flow)
+                    self.latency.add_opening(flow, self.routes.of(flow))
                     self.coverage.add(flow)
                 for hook in self.hooks.flow_closed:
                     hook(flow)
@@ -321,7 +326,7 @@ class Analyzer:
         if self._searching:
             self._searching.pop(flow.id, None)
         flow.tcp.finish()
-        self._flows.events.clear()
+        self._flows.events.count = 0
         if flow.cedar is not None:
             flow.cedar.finish()
             self._take_messages(flow)

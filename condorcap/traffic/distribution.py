@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from array import array
 from typing import Final
 
@@ -9,36 +10,31 @@ _EXACT_VALUES: Final = 512
 _BUCKET_BITS: Final = 5  # 32 buckets to a doubling, so a value is off by at most 1.6 %
 _SMALLEST_BITS: Final = 9  # the histogram starts at half a microsecond
 _BUCKETS: Final = 36 << _BUCKET_BITS  # and ends near ten hours
-_NO_CELLS: Final = array("q")
+_NO_CELLS: Final = array("I")
 
 
 class Distribution:
-    __slots__ = ("_cells", "count", "maximum")
+    __slots__ = ("_cells", "_values", "count", "maximum")
 
     def __init__(self) -> None:
         self.count = 0
         self.maximum = 0
-        # The values themselves, and later a histogram of them. A lone value is only `maximum`.
-        self._cells = _NO_CELLS
+        self._values = b""  # while they are few; compiled, bytes grow quicker than an array
+        self._cells = _NO_CELLS  # and then a histogram of them
 
     def add(self, value: int, times: int = 1) -> None:
         value = max(value, 0)  # the capturing clock may have stepped back
-        if self.count + times <= 1:
-            self.count, self.maximum = self.count + times, max(self.maximum, value)
-            return
-        if self._cells is _NO_CELLS:
-            self._cells = array("q", [self.maximum] * self.count)
-        was_exact = self.count <= _EXACT_VALUES
         self.count += times
         self.maximum = max(self.maximum, value)
         if self.count <= _EXACT_VALUES:
-            for _ in range(times):
-                self._cells.append(value)
+            packed = value.to_bytes(8, "little")
+            self._values = self._values + (packed if times == 1 else packed * times)
             return
-        if was_exact:
-            exact, self._cells = self._cells, array("I", [0]) * _BUCKETS
-            for earlier in exact:
+        if self._cells is _NO_CELLS:
+            self._cells = array("I", [0]) * _BUCKETS
+            for earlier in self._exact():
                 self._cells[_bucket(earlier)] += 1
+            self._values = b""
         bucket = _bucket(value)
         self._cells[bucket] = min(self._cells[bucket] + times, 0xFFFFFFFF)
 
@@ -62,11 +58,12 @@ class Distribution:
                 return value
         return self.maximum
 
+    def _exact(self) -> tuple[int, ...]:
+        return struct.unpack(f"<{len(self._values) // 8}Q", self._values)
+
     def _ascending(self) -> list[tuple[int, int]]:
-        if self.count == 1:
-            return [(self.maximum, 1)]
         if self.count <= _EXACT_VALUES:
-            return [(value, 1) for value in sorted(self._cells)]
+            return [(value, 1) for value in sorted(self._exact())]
         filled = [(bucket, times) for bucket, times in enumerate(self._cells) if times]
         return [(min(_middle(bucket), self.maximum), times) for bucket, times in filled]
 

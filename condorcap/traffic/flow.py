@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from condorcap.traffic.distribution import Distribution
+from condorcap.traffic.events import Events
+from condorcap.traffic.route import Route
 from condorcap.traffic.waits import Wait
 from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.cedar.connection import CedarConnection
@@ -17,7 +19,6 @@ from dissectors.tcp.connection import Direction, ReassemblyBudget, TcpConnection
 from dissectors.tcp.consumer import OUT_OF_ORDER, RESET, SYN_ACK_SENT, SYN_SENT, StreamConsumer
 
 Endpoint = tuple[str, int]
-TcpEvent = tuple[str, int, Packet]
 
 _NOTHING_KNOWN: Final = Session()
 _MOST_COMMANDS: Final = 32
@@ -87,13 +88,10 @@ class Flow(StreamConsumer):
             self.commands = ()  # what the broker relays is the flow's command
         name = message.command_name
         routing = message.handshake and message.command != self.session.command
-        if (
-            name
-            and name not in self.commands
-            and not routing
-            and len(self.commands) < _MOST_COMMANDS
-        ):
-            self.commands = (*self.commands, name)
+        if not name or routing or name == self.command:
+            return
+        if name not in self.commands and len(self.commands) < _MOST_COMMANDS:
+            self.commands += (name,)
 
     def note_delay(self, duration: int) -> None:
         if self.delays is None:
@@ -112,9 +110,9 @@ class Watcher:
 
 class TcpFlow(Flow):
     __slots__ = (
-        "_context", "_events", "_hole_times", "bulky", "cedar", "command_messages", "lingering",
-        "reset_shows_gap", "security_start", "security_time", "syn_ack_options", "syn_options",
-        "tcp", "wait", "watcher",
+        "_context", "_events", "_hole_times", "bulky", "cedar", "command_messages", "key",
+        "lingering", "reset_shows_gap", "route", "security_start", "security_time",
+        "syn_ack_options", "syn_options", "tcp", "wait", "watcher",
     )  # fmt: skip
 
     def __init__(
@@ -123,7 +121,7 @@ class TcpFlow(Flow):
         first: Packet,
         context: Context,
         budget: ReassemblyBudget,
-        events: list[TcpEvent],
+        events: Events,
     ) -> None:
         super().__init__(id, "tcp", first)
         self._context = context
@@ -132,8 +130,10 @@ class TcpFlow(Flow):
         self.cedar: CedarConnection | None = None  # made by the first byte
         self.wait: Wait | None = None  # the silence since the latest message
         self.command_messages = 0  # from the client, after the handshake
-        self.security_start: int | None = None
+        self.security_start = -1  # until it is seen
         self.security_time: int | None = None
+        self.key: object = None  # in the table of flows
+        self.route: Route | None = None  # ask `Routes.of`
         self.lingering = False  # closed, and kept for stragglers
         self.reset_shows_gap = False  # its numbers lie beyond all that was seen
         self.syn_options: bytes | None = None
@@ -218,14 +218,14 @@ class TcpFlow(Flow):
             self.reset_shows_gap = _is_beyond(sender, packet.seq) or (
                 packet.flags & ACK != 0 and _is_beyond(receiver, packet.ack)
             )
-        self._events.append((kind, side, packet))
+        self._events.add(kind, side, packet)
 
     def take_turn(self, message: Message) -> Wait | None:
         """The wait that this message ends, if anyone was waiting."""
         if message.name == "DC_AUTHENTICATE":
             self.security_start, self.command_messages = message.time, 0
         elif message.handshake:
-            if self.security_start is not None and message.frame == self.session.outcome_frame:
+            if self.security_start >= 0 and message.frame == self.session.outcome_frame:
                 self.security_time = max(message.last_time - self.security_start, 0)
         elif message.from_client:
             self.command_messages += 1
@@ -236,6 +236,14 @@ class TcpFlow(Flow):
             message, self.tcp, self._hole_times[1] if message.side else self._hole_times[0]
         )
         return wait
+
+    def linger(self) -> None:
+        """It has closed, and is kept only for its last ACKs and resets."""
+        self.lingering = True
+        first, second = self.tcp.sides
+        if self.cedar is not None and first.is_spent and second.is_spent:
+            self.tcp.ignore_payload()
+            self.cedar.retire()
 
     def _start_cedar(self) -> CedarConnection:
         expected = self.tcp.ports[0] == COLLECTOR_PORT or self.tcp.ports[1] == COLLECTOR_PORT

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Final
 
-from condorcap.traffic.flow import Flow, TcpEvent, TcpFlow, UdpFlow
+from condorcap.traffic.events import Events
+from condorcap.traffic.flow import Flow, TcpFlow, UdpFlow
 from dissectors import limits
 from dissectors.cedar import datagrams
 from dissectors.cedar.context import Context
@@ -46,7 +47,7 @@ class FlowTable:
         self._budget = ReassemblyBudget(context.overruns)
         self._idle_limit = idle_limit
         self._count = flows_before
-        self._tcp: dict[Key, TcpFlow] = {}
+        self._tcp: dict[object, TcpFlow] = {}
         self._recent: list[TcpFlow | None] = [None] * (_RECENT_MASK + 1)
         self._udp: dict[Key, UdpFlow] = {}
         self._processes: dict[ProcessKey, UdpFlow] = {}
@@ -55,14 +56,14 @@ class FlowTable:
         self._lingering: deque[TcpFlow] = deque()
         self.open: dict[int, Flow] = {}
         self.closing: list[Flow] = []
-        self.events: list[TcpEvent] = []
+        self.events = Events()
 
     def recent(self, packet: Packet) -> TcpFlow | None:
         """A guess at the packet's connection, which spares the making and hashing of a key."""
         return self._recent[_place(packet.source_port, packet.destination_port)]
 
     def tcp(self, packet: Packet) -> TcpFlow:
-        key = _pair(packet)
+        key: object = _pair(packet)  # so that compiled code makes one tuple of it
         flow = self._tcp.get(key)
         if flow is None or flow.tcp.is_reused_by(packet):
             if flow is not None:
@@ -70,6 +71,7 @@ class FlowTable:
             self._make_room()
             flow = TcpFlow(self._count, packet, self._context, self._budget, self.events)
             self.open[flow.id] = self._tcp[key] = flow
+            flow.key = key
         self._recent[_place(packet.source_port, packet.destination_port)] = flow
         return flow
 
@@ -120,8 +122,7 @@ class FlowTable:
         return self._udp.get(_pair(quoted)) or self._processes.get(key)
 
     def linger(self, flow: TcpFlow) -> None:
-        """Keeps a closed connection for its last ACKs and resets."""
-        flow.lingering = True
+        flow.linger()
         self._lingering.append(flow)
         if len(self._lingering) > _MOST_LINGERING:
             self._remove(self._lingering.popleft())
@@ -172,9 +173,8 @@ class FlowTable:
             return
         self.closing.append(flow)
         if isinstance(flow, TcpFlow):
-            hosts, ports = flow.tcp.hosts, flow.tcp.ports
-            self._recent[_place(ports[0], ports[1])] = None
-            del self._tcp[_key(hosts[0], ports[0], hosts[1], ports[1])]
+            self._recent[_place(flow.tcp.ports[0], flow.tcp.ports[1])] = None
+            del self._tcp[flow.key]
         elif not flow.condor:
             self._udp.pop(_key(flow.client[0], flow.client[1], *flow.server), None)
         else:

@@ -12,8 +12,8 @@ from dissectors.cedar.commands import INVALIDATIONS, UPDATES
 from dissectors.cedar.message import Message
 from dissectors.cedar.sinful import parse_sinful
 
-_BEFORE_ADDRESS: Final = b' = "<'
-_ADDRESS_VALUE: Final = re.compile(rb' = "(<[\d\[][^"\0>]{1,2000}>)"')
+_BEFORE_ADDRESS: Final = b' = "'
+_LONGEST_ADDRESS: Final = 2004
 _PRIVATE: Final = re.compile(
     r"10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|169\.254\.|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7])\."
     r"|f[cd][0-9a-f]{2}:|fe80:"
@@ -89,9 +89,9 @@ class Hosts:
     def learn(self, flow: Flow, message: Message) -> None:
         session, speaker = flow.session, flow.client[0]
         if flow.message_count == 1:
-            self.speakers[speaker] = self.speakers[flow.server[0]] = None
+            self.speakers[speaker] = None
             if flow.server not in self.listening and speaker != flow.server[0]:
-                self.listening[flow.server] = None
+                self.speakers[flow.server[0]] = self.listening[flow.server] = None
                 self._forget_oldest()
         server = flow.server[0]
         if session.relayed and session.reversed:
@@ -106,19 +106,19 @@ class Hosts:
                 self.versions[speaker] = session.client_version
         elif message.name == "security policy" and session.server_version is not None and server:
             self.versions[server] = session.server_version
-        if not message.handshake and _BEFORE_ADDRESS in message.payload:
+        if not message.handshake and ord("<") in message.payload:
             self._read_addresses(message, speaker if message.name == "update" else None)
 
     def _read_addresses(self, message: Message, own: str | None) -> None:
         payload = message.payload
-        start: int = payload.find(_BEFORE_ADDRESS, message.body)  # far quicker than a pattern
-        while start >= 0:
-            found = _ADDRESS_VALUE.match(payload, start)
-            if found is not None:
-                before = payload[max(start - _LONGEST_ATTRIBUTE, 0) : start].lower()
-                mine = own if before.endswith(b"myaddress") else None
-                self._advertise(to_text(found[1]), _daemon_named(before), mine, message.frame)
-            start = payload.find(_BEFORE_ADDRESS, start + 1)
+        start: int = payload.find(b"<", message.body + len(_BEFORE_ADDRESS))
+        while start >= 0:  # one byte is found far quicker than several, or than a pattern
+            name_end = start - len(_BEFORE_ADDRESS)
+            if payload[name_end:start] == _BEFORE_ADDRESS and (text := _address_at(payload, start)):
+                name = payload[max(name_end - _LONGEST_ATTRIBUTE, 0) : name_end].lower()
+                mine = own if name.endswith(b"myaddress") else None
+                self._advertise(text, _daemon_named(name), mine, message.frame)
+            start = payload.find(b"<", start + 1)
 
     def _advertise(
         self, text: str | None, daemon: str | None, owner: str | None, frame: int
@@ -171,6 +171,15 @@ class Hosts:
             keep_newest(table)
         keep_newest(self.twins)
         keep_newest(self.listening)
+
+
+def _address_at(payload: bytes, start: int) -> str | None:
+    """The rest of a string that begins there, if it is an IP address in angle brackets."""
+    end: int = payload.find(b'"', start, start + _LONGEST_ADDRESS)
+    text = payload[start : max(end, start)]
+    if not text.endswith(b">") or text[1] not in b"0123456789[" or 0 in text:
+        return None
+    return to_text(text)
 
 
 def _daemon_named(attribute: bytes) -> str | None:

@@ -25,15 +25,15 @@ class Wait:
         self.silent = message.side if message.turn == SENDER else 1 - message.side
         self.start = message.last_time
         self.start_frame = message.last_frame
-        self.end: int | None = None  # None while it lasts
-        self.duration = 0  # once it has ended
-        self.end_frame: int | None = None
+        self.end = 0
+        self.duration = 0
+        self.end_frame = 0  # while it lasts
         self.is_reply = False  # a request-to-reply time of the command itself
         self.network = 0  # round trip and loss repair; the rest is the silent daemon's
 
     def is_ended_by(self, message: Message) -> bool:
         """Whether the message is one that somebody was waiting for."""
-        if message.inferred or not (message.frame_sizes or message.raw):
+        if message.inferred or not (message.frames or message.raw):
             return False  # the capture may have missed the real one
         if self.handshake and message.handshake:
             return True

@@ -13,7 +13,6 @@ _REAL: Final = re.compile(
 _BARE_QUOTE: Final = re.compile(r'(?<!\\)"')
 _KEYWORDS: Final[dict[str, object]] = {"true": True, "false": False, "undefined": None}
 _WHOLE_ATTRIBUTE: Final = re.compile(rb"\0([A-Za-z_]\w{0,200} = [^\0]+)(?=\0)")
-_UNASKED: Final = "\0"  # which no expression holds
 _LOWER_CASE: Final = 32  # the bit that makes a letter so
 
 
@@ -63,20 +62,13 @@ def literal(text: str) -> object:
 class ClassAd:
     """Names ignore case, and a later duplicate wins."""
 
-    __slots__ = ("_entries", "_expressions", "_lines", "_texts", "partial")
+    __slots__ = ("_entries", "_lines", "partial")
 
     def __init__(self, entries: bytes, partial: bool = False) -> None:
         """`entries` holds the attributes, each followed by a NUL."""
         self._entries = entries
         self._lines: list[str] | None = None
-        self._expressions: dict[str, str | None] | None = None  # by the name that was asked for
-        self._texts: dict[str, str | None] | None = None
         self.partial = partial
-
-    def remember_answers(self) -> None:
-        """For an ad that will be asked the same things many times."""
-        if self._texts is None:
-            self._expressions, self._texts = {}, {}
 
     def lines(self) -> list[str]:
         """One for each attribute, secrets and all."""
@@ -86,15 +78,6 @@ class ClassAd:
         return self._lines
 
     def expression(self, name: str) -> str | None:
-        known = self._expressions
-        if known is None:
-            return self._find(name)
-        expression = known.get(name, _UNASKED)
-        if expression == _UNASKED:
-            expression = known[name] = self._find(name)
-        return expression
-
-    def _find(self, name: str) -> str | None:
         size, initial = len(name), ord(name[0]) | _LOWER_CASE
         for line in reversed(self.lines()):
             if len(line) > size and ord(line[0]) | _LOWER_CASE == initial:
@@ -104,14 +87,8 @@ class ClassAd:
         return None
 
     def text(self, name: str) -> str | None:
-        known = self._texts
-        text = _UNASKED if known is None else known.get(name, _UNASKED)
-        if text == _UNASKED:
-            expression = self._find(name)
-            text = None if expression is None else _string(expression)
-            if known is not None:
-                known[name] = text
-        return text
+        expression = self.expression(name)
+        return None if expression is None else _string(expression)
 
     def integer(self, name: str) -> int | None:
         expression = self.expression(name)

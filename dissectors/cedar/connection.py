@@ -20,6 +20,10 @@ from dissectors.conversations.base import Conversation, Unidentified
 # In mid-stream on an unknown port, this many framed messages stand in for a readable one.
 _CONVINCING_MESSAGES: Final = 4
 _BYTES_BEFORE_GIVING_UP: Final = 4 * limits.MIB
+# What a retired connection has, and never feeds.
+_SPENT: Final = Framer(0, Context(limits.Overruns()), True)
+_OVER: Final = Handshake(Session())
+_SILENT: Final = Unidentified(Session())
 
 
 class CedarConnection:
@@ -92,10 +96,18 @@ class CedarConnection:
         self._settle(self._framers[1])
 
     def finish(self) -> None:
+        if self._framers[0] is _SPENT:
+            return
         self.settle()
         for side in range(2):
             self._framer(side).finish()
             self._drain(self._framer(side))
+
+    def retire(self) -> None:
+        """No more bytes will come. Decoders are freed far quicker now than when long unused."""
+        if self._framers[0].is_idle and self._framers[1].is_idle:
+            self._framers, self._handshake = (_SPENT, _SPENT), _OVER
+            self.conversation = _SILENT
 
     def _framer(self, side: int) -> Framer:
         return self._framers[1] if side else self._framers[0]
@@ -125,7 +137,7 @@ class CedarConnection:
         if self._from_start and message.offset == 0 and len(message.payload) >= INTEGER_SIZE:
             self.recognised = small_integer(message.payload, 0) is not None
             self.foreign = not self.recognised
-        elif not message.raw and message.frame_sizes:
+        elif not message.raw and message.frames:
             self._whole_messages += 1
             self.recognised = (
                 self._expected
@@ -188,7 +200,7 @@ class CedarConnection:
     def _measure(self, message: Message) -> None:
         size = message.size
         if (message.encrypted or message.decrypted) and self.session.cipher == "AES":
-            size -= TAG_SIZE * len(message.frame_sizes)
+            size -= TAG_SIZE * message.frames
             if not self._sent_iv >> message.side & 1:
                 self._sent_iv |= 1 << message.side
                 size -= IV_SIZE

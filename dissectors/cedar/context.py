@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dissectors.cedar.ciphers import Keyring
-from dissectors.cedar.classad import ClassAd
+from dissectors.cedar.repeats import Repeats
 from dissectors.limits import Overruns
 
 
@@ -13,4 +13,5 @@ class Context:
         self.keyring = keyring
         self.stream_bytes = 0  # held in unfinished TCP messages and in searches for a frame
         self.datagram_bytes = 0  # held in unfinished UDP messages
-        self.handshake_ads: dict[bytes, ClassAd] = {}  # see `handshake_ads.ad_of`
+        self.handshakes = Repeats()  # see `handshake_ads`
+        self.shared_port_names: dict[bytes, tuple[str | None, str | None, str | None]] = {}

@@ -10,6 +10,7 @@ from dissectors.cedar.commands import COLLECTOR_PORT, DC_AUTHENTICATE, NAMES, co
 from dissectors.cedar.context import Context
 from dissectors.cedar.message import Message
 from dissectors.cedar.session import Session
+from dissectors.cedar.terms import Request
 from dissectors.cedar.values import INTEGER_SIZE, Malformed, holds_attributes, small_integer
 from dissectors.conversations import registry
 from dissectors.packet import SECOND, Packet
@@ -282,7 +283,7 @@ class DatagramStream:
         message.body = reader.position
         session = self.session
         if not ad.partial and (session.client_version is None or ad.text("Sid") != session.id):
-            session.read_request(ad)
+            session.take(Request(ad))
         return ad.integer("Command")
 
     def _decipher(self, message: DatagramMessage) -> None:

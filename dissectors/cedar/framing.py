@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from dissectors import limits
 from dissectors.cedar.context import Context
@@ -17,6 +17,9 @@ from dissectors.cedar.resync import (
     plainly_unsigned,
 )
 from dissectors.cedar.values import small_integer
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 # Under AES a message's frames grow by 16 bytes each, so this length marks its first.
 _FIRST_AES_FRAME: Final = 4107
@@ -48,7 +51,7 @@ class Framer:
         self._raw_next = 0
         self._message: Message | None = None
         self._ready: Message | None = None
-        self._parts: list[bytes] = []
+        self._parts: list[bytes] | None = None
         self._pieces: list[bytes] | None = None
         self._held = 0
         self._inferred = False
@@ -66,6 +69,10 @@ class Framer:
     def unfinished(self) -> Message | None:
         """The message whose first bytes have been seen, and not yet its last."""
         return self._message
+
+    @property
+    def is_idle(self) -> bool:
+        return self._search is None and self._message is None
 
     def start_here(self) -> None:
         """The capture missed the SYN, but none of this direction's bytes."""
@@ -98,7 +105,7 @@ class Framer:
                 self._read_unframed(self._search)
             elif self._raw_next > 0:
                 self._start_raw()
-            else:
+            elif not self._read_whole():
                 self._read_header()
         message, self._ready = self._ready, None
         return message
@@ -161,6 +168,23 @@ class Framer:
         message.size += size
         self._offset += size
 
+    def _read_whole(self) -> bool:
+        """The short way, for a message of one frame that lies within one segment."""
+        data, start = self._data, self._position
+        body = start + self._header_size
+        if self._message is not None or self.mac_in_doubt or body > len(data) or data[start] != 1:
+            return False
+        size = frame_length(1, _claimed(data, start))
+        if not size or body + size > len(data):
+            return False
+        message = self._ready = self._current()
+        message.frames, message.size, message.wire_size = 1, size, body + size - start
+        if self.keep_payload:
+            message.payload = data[body : body + size]
+        self._message, self._position = None, body + size
+        self._offset += message.wire_size
+        return True
+
     def _read_header(self) -> None:
         data, start = self._data, self._position
         if self.mac_in_doubt:
@@ -177,12 +201,11 @@ class Framer:
             if len(self._header) < self._header_size:
                 return
             data, start, self._header = self._header, 0, b""
-        claimed = data[start + 1] << 24 | data[start + 2] << 16 | data[start + 3] << 8
-        claimed |= data[start + 4]
+        claimed = _claimed(data, start)
         self._last = data[start] != 0
         self._body_left = frame_length(data[start], claimed)
         if self._body_left:
-            message.frame_sizes.append(claimed)
+            message.add_frame(claimed)
         elif claimed == 0 and data[start] == 1 and message.size:
             self._complete(message)  # 6.8 ends a message that fills its buffer with an empty frame
         else:
@@ -219,6 +242,8 @@ class Framer:
             context.overruns.count("bytes in unfinished messages")
             message.truncated = True
         else:
+            if self._parts is None:
+                self._parts = []
             self._parts.append(part)
             self._held += len(part)
             context.stream_bytes += len(part)
@@ -228,19 +253,21 @@ class Framer:
         if self._pieces is None:
             self._pieces = []
         if self._parts or not self._pieces:
-            self._pieces.append(b"".join(self._parts))
-            self._parts = []
+            self._pieces.append(self._take_parts())
+
+    def _take_parts(self) -> bytes:
+        parts, self._parts = self._parts, None
+        return b"" if parts is None else b"".join(parts)
 
     def _complete(self, message: Message) -> None:
         if self._pieces is None:
-            message.payload = self._parts[0] if len(self._parts) == 1 else b"".join(self._parts)
+            message.payload = self._take_parts()
         else:
             message.payload = self._pieces[0]
-            message.pieces = [*self._pieces[1:], b"".join(self._parts)]
+            message.pieces = [*self._pieces[1:], self._take_parts()]
         message.damaged = message.damaged or message.truncated
         message.wire_size = self._offset - message.offset
         self._context.stream_bytes -= self._held
-        self._parts.clear()
         self._pieces, self._held = None, 0
         self._message, self._ready = None, message
 
@@ -292,6 +319,12 @@ class Framer:
             self._inferred = True
         else:
             message.inferred = True
+
+
+def _claimed(data: bytes, start: int) -> int:
+    """The length in the frame header at `start`."""
+    high: i64 = data[start + 1] * 256 + data[start + 2]
+    return (high * 256 + data[start + 3]) * 256 + data[start + 4]
 
 
 def _starts_message(data: bytes, header_size: int) -> bool:

@@ -9,13 +9,12 @@ from dissectors.cedar.commands import (
     CCB_REVERSE_CONNECT,
     DC_AUTHENTICATE,
     SHARED_PORT_CONNECT,
-    command_name,
 )
-from dissectors.cedar.handshake_ads import NO_AD, ad_of
+from dissectors.cedar.handshake_ads import NO_AD, names_of, policy_of, request_of, verdict_of
 from dissectors.cedar.layout import layout
 from dissectors.cedar.message import NOBODY, PEER, SENDER, Message
-from dissectors.cedar.session import Session, first_cipher, version_number
-from dissectors.cedar.values import INTEGER_SIZE, Malformed, Reader, holds_attributes, small_integer
+from dissectors.cedar.session import Session
+from dissectors.cedar.values import INTEGER_SIZE, holds_attributes, small_integer
 from dissectors.conversations.ccb import describe_hello, dialled_broker, original_requester
 
 METHODS: Final = {
@@ -56,7 +55,7 @@ def opens_connection(message: Message) -> bool:
 
 
 def is_policy(message: Message) -> bool:
-    return b'Enact = "YES"\0' in message.payload and message.reader().at_ad()
+    return b'Enact = "YES"\0' in message.payload and message.at_ad()
 
 
 class Handshake:
@@ -156,12 +155,12 @@ class Handshake:
     def _opening(self, message: Message) -> bool:
         session = self.session
         number = small_integer(message.payload, 0)
-        if number is None or number < 0 or message.reader().at_ad():
+        if number is None or number < 0 or message.at_ad():
             return False
         message.body = INTEGER_SIZE
         if number == SHARED_PORT_CONNECT:
             message.describe("SHARED_PORT_CONNECT", _SHARED_PORT, SENDER)
-            _read_route(session, message.reader())
+            session.shared_port_id, session.client_name, session.client_daemon = names_of(message)
         elif number == CCB_REVERSE_CONNECT:
             self.turn_round()
             return self.take_hello(message)
@@ -172,37 +171,35 @@ class Handshake:
             session.command, session.encrypted = number, False
             session.outcome = outcomes.NOT_NEGOTIATED
             return False
-        message.command, message.command_name = number, command_name(number)
+        message.command, message.command_name = number, message.name
         return True
 
     def _request(self, message: Message) -> None:
         session = self.session
         message.describe("DC_AUTHENTICATE", _AD, PEER)
-        ad = ad_of(message)
-        session.read_request(ad)
+        request = request_of(message)
+        session.take(request)
         if self._dialled is not None and dialled_broker(self._dialled, session.client_address):
             session.relayed = True
         if session.resumed:
             session.outcome, session.outcome_frame = outcomes.RESUMED, message.frame
             session.encrypted = True if session.cipher == "AES" else None
-            self.may_sign = session.cipher != "AES" and (ad.partial or session.cipher is not None)
-            self._state = _RESUME_REPLY if ad.flag("ResumeResponse") else _DONE
+            self.may_sign = session.cipher != "AES" and (request.partial or bool(session.cipher))
+            self._state = _RESUME_REPLY if request.is_answered else _DONE
         else:
-            self._state = _DONE if ad.flag("Enact") else _POLICY
+            self._state = _POLICY if request.is_answered else _DONE
         if self._state == _DONE:
             message.turn = NOBODY
 
     def _policy(self, message: Message) -> bool:
         message.describe("security policy", _AD)
-        ad = ad_of(message)
-        if ad.expression("ReturnCode") is not None and ad.expression("Enact") is None:
+        policy = policy_of(message)
+        if policy.is_verdict:
             return self._verdict(message)  # the request was cut before it said UseSession
         session = self.session
-        session.server_version = version_number(ad.text("RemoteVersion"))
-        session.methods_accepted = ad.text("AuthMethodsList")
-        session.cipher = first_cipher(ad)
-        self.may_sign = session.cipher != "AES" and ad.flag("Integrity") is not False
-        authenticates = ad.flag("Authentication")
+        session.server_version, session.methods_accepted = policy.version, policy.methods
+        session.cipher, self.may_sign = policy.cipher, policy.may_sign
+        authenticates = policy.authenticates
         self._state = _VERDICT if authenticates is False else _METHOD_OFFER
         if authenticates is not None:
             message.turn = PEER if authenticates else SENDER
@@ -242,40 +239,26 @@ class Handshake:
         return True
 
     def _verdict(self, message: Message) -> bool:
-        session = self.session
-        resumed = (
-            self._state in (_RESUME_REPLY, _POLICY) and b"ValidCommands" not in message.payload
-        )
+        session, verdict = self.session, verdict_of(message)
+        resumed = self._state in (_RESUME_REPLY, _POLICY) and not verdict.lists_commands
         self._state = _DONE
         message.describe("session resumed" if resumed else "security verdict", _AD)
-        ad = ad_of(message)
-        refusal = _RETURN_CODES.get(ad.text("ReturnCode") or "")
+        refusal = _RETURN_CODES.get(verdict.code)
         session.outcome_frame = message.frame
         if resumed:
-            session.server_version = version_number(ad.text("RemoteVersion"))
+            session.server_version = verdict.version
             session.outcome = refusal or outcomes.RESUMED
             return True
-        session.id, session.user = ad.text("Sid"), ad.text("User")
+        session.id, session.user = verdict.session_id, verdict.user
         if self._method and session.methods_tried:
             session.method = session.methods_tried[-1]
         if message.encrypted:
             session.outcome = outcomes.VERDICT_ENCRYPTED
         else:
-            session.outcome = refusal or (None if ad.partial else outcomes.AUTHORIZED)
+            session.outcome = refusal or (None if verdict.partial else outcomes.AUTHORIZED)
         if message.payload or message.encrypted:
             session.encrypted = message.encrypted or message.decrypted
         return True
-
-
-def _read_route(session: Session, reader: Reader) -> None:
-    session.shared_port_id = session.client_name = None
-    try:
-        session.shared_port_id = reader.string()
-        session.client_name = reader.string()
-    except Malformed:
-        session.client_daemon = None
-    else:
-        session.client_daemon = session.client_name.partition(" ")[0] or None
 
 
 def _lone_integer(message: Message) -> int | None:

@@ -1,4 +1,4 @@
-"""The ads of security handshakes, which every connection has and many have alike."""
+"""The messages that open a connection, which every connection has and many have alike."""
 
 from __future__ import annotations
 
@@ -6,47 +6,79 @@ from typing import Final
 
 from dissectors.cedar.classad import ClassAd
 from dissectors.cedar.message import Message
-from dissectors.cedar.values import Malformed
+from dissectors.cedar.terms import Policy, Request, Verdict
+from dissectors.cedar.values import INTEGER_SIZE, Malformed
 
 NO_AD: Final = ClassAd(b"", True)
 
-# What is new each time: in a resumed session, and in a new one.
-_NONCE: Final = b"Nonce = "
-_PUBLIC_KEY: Final = b"ECDHPublicKey = "
-_LONGEST: Final = 2048
-_MOST_KEPT: Final = 512
+_AFTER_NAMES: Final = 2 * INTEGER_SIZE  # a deadline, which may be new each time, and a count
+_LONGEST_NAMES: Final = 1024
+_MOST_NAMES: Final = 1024
+
+Names = tuple[str | None, str | None, str | None]
 
 
-def ad_of(message: Message) -> ClassAd:
-    """The ad that the message holds, or an earlier one that differs only in its nonce or key."""
-    if not message.payload:
-        return NO_AD
-    if message.decrypted or len(message.payload) > _LONGEST:
-        return _read(message)
-    kept, key = message.context.handshake_ads, _lasting_part(message.payload)
-    ad = kept.get(key)
-    if ad is not None:
-        ad.remember_answers()
-        return ad
+def request_of(message: Message) -> Request:
+    known = _recall(message)
+    if isinstance(known, Request):
+        return known
     ad = _read(message)
-    if not ad.partial:
-        if len(kept) >= _MOST_KEPT:
+    request = Request(ad)
+    _remember(message, ad, request)
+    return request
+
+
+def policy_of(message: Message) -> Policy:
+    known = _recall(message)
+    if isinstance(known, Policy):
+        return known
+    ad = _read(message)
+    policy = Policy(ad)
+    _remember(message, ad, policy)
+    return policy
+
+
+def verdict_of(message: Message) -> Verdict:
+    known = _recall(message)
+    if isinstance(known, Verdict):
+        return known
+    ad = _read(message)
+    verdict = Verdict(ad, message.payload)
+    _remember(message, ad, verdict)
+    return verdict
+
+
+def names_of(message: Message) -> Names:
+    """What a shared port is told: the id of the daemon, the client's name, and its first word."""
+    kept, lasting = message.context.shared_port_names, message.payload[:-_AFTER_NAMES]
+    names = kept.get(lasting)
+    if names is not None:
+        return names
+    reader, target = message.reader(), None
+    try:
+        target = reader.string()
+        client = reader.string()
+    except Malformed:
+        return target, None, None
+    found = (target, client, client.partition(" ")[0] or None)
+    if reader.position <= len(lasting) <= _LONGEST_NAMES:
+        if len(kept) >= _MOST_NAMES:
             kept.clear()
-        kept[key] = ad
-    return ad
+        kept[lasting] = found
+    return found
 
 
-def _lasting_part(payload: bytes) -> bytes:
-    fresh = _NONCE if _NONCE in payload else _PUBLIC_KEY
-    if fresh not in payload:  # compiled, much quicker than `find`
-        return payload
-    start: int = payload.find(fresh)
-    end: int = payload.find(b"\0", start)
-    return payload if end < 0 else payload[:start] + payload[end:]
+def _recall(message: Message) -> object:
+    return None if message.decrypted else message.context.handshakes.recall(message.payload)
+
+
+def _remember(message: Message, ad: ClassAd, meaning: object) -> None:
+    if not (ad.partial or message.decrypted):
+        message.context.handshakes.remember(message.payload, meaning)
 
 
 def _read(message: Message) -> ClassAd:
     try:
-        return message.reader().last_ad()
+        return message.reader().last_ad() if message.payload else NO_AD
     except Malformed:
         return NO_AD

@@ -7,7 +7,7 @@ from typing import Final
 
 from dissectors.cedar.classad import ClassAd, salvage
 from dissectors.cedar.context import Context
-from dissectors.cedar.values import Malformed, Reader
+from dissectors.cedar.values import Malformed, Reader, starts_ad
 
 # Whose turn it is once a message has been sent.
 NOBODY: Final = 0  # silence is normal, or we cannot tell
@@ -23,6 +23,7 @@ Decoder = Callable[[Reader, Fields], None]
 class Message:
     __slots__ = (
         "_fields",
+        "_sizes",
         "_undecoded",
         "answers",
         "body",
@@ -34,7 +35,7 @@ class Message:
         "decrypted",
         "encrypted",
         "frame",
-        "frame_sizes",
+        "frames",
         "from_client",
         "handshake",
         "inferred",
@@ -72,7 +73,8 @@ class Message:
         self.size = 0  # without frame and fragment headers
         self.wire_size = 0
         self.plain_size = 0  # on TCP, `size` without what AES adds; 0 if that is unknown
-        self.frame_sizes: list[int] = []
+        self.frames = 0  # on TCP, whose header was seen
+        self._sizes: list[int] | None = None
         self.payload = b""  # plain text from the start to the first hole; empty if encrypted
         self.pieces: list[bytes] | None = None  # what survives after that hole
         self.body = 0  # where the fields start in `payload`
@@ -102,6 +104,20 @@ class Message:
         self._fields: Fields | None = None
         self._undecoded = 0
         self.skipped = False
+
+    @property
+    def frame_sizes(self) -> list[int]:
+        """A message that came whole in one frame, as most do, is spared the list."""
+        return self._sizes or [self.size] * self.frames
+
+    def add_frame(self, size: int) -> None:
+        self.frames += 1
+        if self._sizes is None:
+            self._sizes = []
+        self._sizes.append(size)
+
+    def at_ad(self) -> bool:
+        return starts_ad(self.payload, self.body, self.decrypted)
 
     def reader(self) -> Reader:
         return Reader(self.payload, self.body, self.decrypted, self.context)

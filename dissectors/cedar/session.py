@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from dissectors.cedar.classad import ClassAd
 from dissectors.cedar.commands import DC_AUTHENTICATE, command_name
 from dissectors.cedar.sinful import parse_sinful
+from dissectors.cedar.terms import Request
 
 AUTHORIZED: Final = "authorized"
 RESUMED: Final = "resumed"  # the session was named; permission is checked later, silently
@@ -74,32 +74,18 @@ class Session:
         sinful = parse_sinful(address) if self.relayed else None
         return None if sinful is None else sinful.host
 
-    def read_request(self, ad: ClassAd) -> None:
-        """Takes in the ad that follows DC_AUTHENTICATE."""
-        self.command, self._name = ad.integer("Command"), None
-        if self.command == DC_AUTHENTICATE:
-            self.auth_command = ad.integer("AuthCommand")
-        self.resumed = ad.flag("UseSession") or (None if ad.partial else False)
-        self.client_address = ad.text("ServerCommandSock") or self.client_address
-        self.server_address = ad.text("ConnectSinful")
-        self.client_version = version_number(ad.text("RemoteVersion"))
-        self.client_daemon = ad.text("Subsystem") or self.client_daemon
-        self.client_pid = ad.integer("ServerPid")
-        if self.resumed:
-            self.id = ad.text("Sid")
-            self.cipher = first_cipher(ad)
+    def take(self, request: Request) -> None:
+        self.command, self._name = request.command, request.command_name
+        self._named = request.command or 0
+        if request.command == DC_AUTHENTICATE:
+            self.auth_command = request.auth_command
+        self.resumed = request.resumed
+        self.client_address = request.client_address or self.client_address
+        self.server_address = request.server_address
+        self.client_version = request.version
+        self.client_daemon = request.daemon or self.client_daemon
+        self.client_pid = request.pid
+        if request.resumed:
+            self.id, self.cipher = request.session_id, request.cipher
         else:
-            self.methods_offered = ad.text("AuthMethods")
-
-
-def version_number(banner: str | None) -> str | None:
-    """`23.9.6` from `$CondorVersion: 23.9.6 2024-08-08 ... $`."""
-    start = -1 if banner is None else banner.find(" ")
-    if banner is None or start < 0:
-        return None
-    end = banner.find(" ", start + 1)
-    return banner[start + 1 : end if end >= 0 else len(banner)]
-
-
-def first_cipher(ad: ClassAd) -> str | None:
-    return (ad.text("CryptoMethods") or "").partition(",")[0].strip().upper() or None
+            self.methods_offered = request.methods

@@ -18,10 +18,10 @@ NULL_STRING: Final = 0xAD
 _LONG_ATTRIBUTE: Final = 256
 _LONGEST_NAME: Final = 201
 _MOST_SPACES: Final = 8
+_SURELY_TEXT: Final = 16  # printable bytes, or a few that end the message as a string
 _NAME_BYTES: Final = bytes([bytes([byte]).isalnum() or byte == ord("_") for byte in range(256)])
 
 _CLEAR_SECRET: Final = re.compile(rb"[ -~]{4,}\0|\0\Z|\0{7}")
-_TEXT: Final = re.compile(rb"[ -~]{16}|[ -~]{3,15}\0\Z")
 _ATTRIBUTES: Final = re.compile(rb"[a-z] = [ -~]{1,2000}\0[A-Za-z_]\w{2,100} = ")
 _AFTER_HIDDEN_ATTRIBUTE: Final = re.compile(rb"ZKM\0|\w\w = [ -~]{1,4000}\0")
 _AFTER_HIDDEN_LAST_ATTRIBUTE: Final = re.compile(rb"\0\0(?:\0{6}|<|\Z)")
@@ -53,9 +53,16 @@ def starts_clear(data: bytes, start: int = 0) -> bool:
     """Whether an integer or text begins at `start`, which is most unlikely in ciphertext."""
     return (
         small_integer(data, start) is not None
+        or _starts_text(data, start)
         or data[start : start + 4] == b"\0\0\0\0"
-        or _TEXT.match(data, start) is not None
     )
+
+
+def _starts_text(data: bytes, start: int) -> bool:
+    end = start
+    while end < len(data) and end - start < _SURELY_TEXT and ord(" ") <= data[end] <= ord("~"):
+        end += 1
+    return end - start == _SURELY_TEXT or (start + 3 <= end == len(data) - 1 and data[end] == 0)
 
 
 def _starts_attribute(data: bytes, start: int) -> bool:
@@ -71,6 +78,13 @@ def _starts_attribute(data: bytes, start: int) -> bool:
     while sign + 1 < len(data) and sign - end < _MOST_SPACES and data[sign] == ord(" "):
         sign += 1
     return data[sign] == ord("=")
+
+
+def starts_ad(data: bytes, start: int, prefixed: bool) -> bool:
+    """Whether a ClassAd with at least one attribute starts there."""
+    count = small_integer(data, start)
+    first = start + (2 if prefixed else 1) * INTEGER_SIZE
+    return count is not None and count > 0 and _starts_attribute(data, first)
 
 
 def _are_plain(lines: list[str]) -> bool:
@@ -194,12 +208,7 @@ class Reader:
         return found[0]
 
     def at_ad(self) -> bool:
-        """Whether a ClassAd with at least one attribute starts here."""
-        count = small_integer(self._data, self.position)
-        first = self.position + (2 if self._prefixed else 1) * INTEGER_SIZE
-        if count is None or count <= 0:
-            return False
-        return _starts_attribute(self._data, first)
+        return starts_ad(self._data, self.position, self._prefixed)
 
     def last_ad(self) -> ClassAd:
         """As `ad`, but quicker for one that ends the message and is sure to be looked into."""

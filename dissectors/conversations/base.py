@@ -57,7 +57,7 @@ def lone_integer(message: Message) -> int | None:
 def leading_integer(message: Message) -> int | None:
     """The small number that opens the fields, unless it is the count that opens an ad."""
     number = small_integer(message.payload, message.body)
-    return None if number is None or message.reader().at_ad() else number
+    return None if number is None or message.at_ad() else number
 
 
 def ad_follows(message: Message, integers: int = 1) -> bool:
@@ -71,7 +71,7 @@ def is_hole(message: Message) -> bool:
     return (
         message.damaged
         and not (message.payload or message.raw)
-        and (message.inferred or not message.frame_sizes)
+        and (message.inferred or not message.frames)
     )
 
 

@@ -149,7 +149,7 @@ def _is_heartbeat(message: Message) -> bool:
 
 def identify(message: Message, session: Session) -> Conversation | None:
     payload = message.payload
-    if not message.reader().at_ad():
+    if not message.at_ad():
         return None
     if _REQUEST_ID in payload and (_FORWARDED in payload or b"Result = " in payload):
         message.from_client = _FORWARDED not in payload

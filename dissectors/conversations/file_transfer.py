@@ -121,7 +121,7 @@ class FileTransfer(Conversation):
             return self._details(message, number)
         if state == _SIZE:
             return self._size(message)
-        if state == _REPORT and message.reader().at_ad():
+        if state == _REPORT and message.at_ad():
             self._report(message)
             return True
         return False
@@ -153,7 +153,7 @@ class FileTransfer(Conversation):
         if number is not None and asks and not self._asked:
             self._asked = message.queued = True
             message.describe("go-ahead request", _INTERVAL_FIELDS)
-        elif message.reader().at_ad():
+        elif message.at_ad():
             if self._kind == _OTHER and b"SubCommand" in message.payload:
                 message.describe("item details", _AD)
                 self._state = _KIND
@@ -204,7 +204,7 @@ class FileTransfer(Conversation):
     def _recognise(self, message: Message) -> None:
         """Finds the place again. Chunks of a file can look like anything, so names need more."""
         after_number = self._previous_size == INTEGER_SIZE
-        if message.reader().at_ad() and b"TransferStats" in message.payload:
+        if message.at_ad() and b"TransferStats" in message.payload:
             self._report(message)
         elif ad_follows(message) and b"SandboxSize" in message.payload:
             self._header(message)
@@ -228,7 +228,7 @@ class FileTransfer(Conversation):
                 self._go_ahead(message)
             elif self._previous_size and message.plain_size:
                 message.describe("transfer acknowledgement")
-        elif not message.reader().at_ad():
+        elif not message.at_ad():
             message.unplaced = True
         elif self._state == _REPORT or b"TransferStats" in message.payload:
             message.describe("transfer acknowledgement", _AD)

@@ -89,7 +89,7 @@ class Negotiation(Conversation):
 
 def _open(message: Message) -> None:
     """The negotiator speaks again, but may first spend long on matching."""
-    message.describe("round", _OPENING if message.reader().at_ad() else _OLD_OPENING, SENDER)
+    message.describe("round", _OPENING if message.at_ad() else _OLD_OPENING, SENDER)
     message.queued = True
 
 

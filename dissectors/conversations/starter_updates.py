@@ -19,7 +19,7 @@ class StarterUpdates(Conversation):
     def take(self, message: Message) -> None:
         if is_hole(message):
             return
-        if message.from_client and message.reader().at_ad():
+        if message.from_client and message.at_ad():
             message.describe("slot ad", _SLOT)
         elif not message.from_client and ad_follows(message):
             message.describe("job update", _UPDATE)
@@ -27,7 +27,7 @@ class StarterUpdates(Conversation):
 
 def identify(message: Message, session: Session) -> Conversation | None:
     payload = message.payload
-    if message.offset == 0 and message.reader().at_ad() and b'MyType = "Machine"\0' in payload:
+    if message.offset == 0 and message.at_ad() and b'MyType = "Machine"\0' in payload:
         message.from_client = True
     elif leading_integer(message) in (0, 1) and _is_job_update(payload) and ad_follows(message):
         message.from_client = False

@@ -36,18 +36,20 @@ class Addresses:
 
     def __init__(self) -> None:
         self._recent = [_Recent() for _ in range(_RECENT)]
-        self._texts: dict[bytes, str] = {}
+        self._texts: dict[int | bytes, str] = {}
 
     def ipv4(self, number: i64) -> str:
         recent = self._recent[number % _RECENT]
         if recent.number != number:
-            recent.number, recent.text = number, self.text(int(number).to_bytes(4, "big"))
+            text = self._texts.get(number) or self._spell(number, int(number).to_bytes(4, "big"))
+            recent.number, recent.text = number, text
         return recent.text
 
     def text(self, packed: bytes) -> str:
-        text = self._texts.get(packed)
-        if text is None:
-            if len(self._texts) >= _CACHED:
-                self._texts.clear()
-            text = self._texts[packed] = address_text(packed)
+        return self._texts.get(packed) or self._spell(packed, packed)
+
+    def _spell(self, key: int | bytes, packed: bytes) -> str:
+        if len(self._texts) >= _CACHED:
+            self._texts.clear()
+        text = self._texts[key] = address_text(packed)
         return text

@@ -51,7 +51,7 @@ class TcpConnection(Lifecycle):
             and packet.seq == (numbering.origin + sender.sent) & SEQUENCE_MASK
             and numbering.anchored
             and sender.backlog is None
-            and sender.fin_time is None
+            and not sender.has_fin
             and self.established
             and not receiver.window_closed
         ):
@@ -84,8 +84,8 @@ class TcpConnection(Lifecycle):
 
     def ignore_payload(self) -> None:
         """Stop calling the consumer's `data` and `gap`. Events and measurements go on."""
-        for direction in self.sides:
-            direction.ignore_payload()
+        self.sides[0].ignore_payload()
+        self.sides[1].ignore_payload()
 
     def _locate(self, sender: Direction, receiver: Direction, packet: Packet, silence: int) -> None:
         """Find the place in its stream of a segment that is not simply the next one."""
@@ -136,8 +136,8 @@ class TcpConnection(Lifecycle):
             # The first segment seen may have been a retransmission from well behind.
             sender.predates_capture = max(sender.predates_capture, start)
         sender.any_segment(start, packet, silence, receiver, self.handshake_rtt)
-        if packet.flags & FIN and sender.accept_fin(start + packet.length, packet):
-            self.closed = self.closed or receiver.fin_time is not None
+        if packet.flags & FIN and sender.accept_fin(start + packet.length):
+            self.closed = self.closed or receiver.has_fin
             self._end(sender, packet)
             sender.consumer.event(FIN_SENT, sender.side, packet)
 

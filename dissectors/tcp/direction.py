@@ -9,7 +9,7 @@ from dissectors.tcp.backlog import ReassemblyBudget
 from dissectors.tcp.consumer import KEEP_ALIVE, RETRANSMISSION, WINDOW_PROBE, StreamConsumer
 from dissectors.tcp.flight import Flight
 from dissectors.tcp.header import sack_blocks
-from dissectors.tcp.numbering import Numbering
+from dissectors.tcp.numbering import UNKNOWN, Numbering
 from dissectors.tcp.repairs import Repairs
 from dissectors.tcp.stream import Stream
 from dissectors.tcp.stuck import Stuck
@@ -19,7 +19,7 @@ _TIMESTAMPS_ONLY: Final = 12  # bytes of options on an ordinary segment
 
 class Direction(Stream):
     __slots__ = (
-        "acked_frame", "bytes", "data_segments", "fin_acked", "fin_offset", "fin_time", "flight",
+        "acked_frame", "bytes", "data_segments", "fin_acked", "fin_offset", "flight",
         "handshake_rtt", "keepalives", "last_time", "mss", "numbering", "packets", "repairs",
         "unanswered", "window_closed", "window_probes", "zero_windows",
     )  # fmt: skip
@@ -34,16 +34,24 @@ class Direction(Stream):
         self.window_probes = 0
         self.zero_windows = 0  # packets in which this side advertised one
         self.window_closed = False
-        self.mss: int | None = None  # the largest segment that this side offered to receive
-        self.handshake_rtt: int | None = None  # this side's SYN to its acknowledgement
+        self.mss = 0  # the largest segment that this side offered to receive, if it did
+        self.handshake_rtt = UNKNOWN  # this side's SYN to its acknowledgement
         self.acked_frame = 0
         self.last_time = 0
-        self.fin_time: int | None = None
-        self.fin_offset = -1
+        self.fin_offset = -1  # until it sends a FIN
         self.fin_acked = False
         self.flight: Flight | None = None
         self.repairs: Repairs | None = None
         self.unanswered: Stuck | None = None
+
+    @property
+    def has_fin(self) -> bool:
+        return self.fin_offset >= 0
+
+    @property
+    def is_spent(self) -> bool:
+        """All its bytes, up to its FIN, have gone to the consumer."""
+        return self.delivered == self.sent == self.fin_offset
 
     @property
     def retransmissions(self) -> int:
@@ -80,11 +88,10 @@ class Direction(Stream):
     @property
     def rtt_min(self) -> int | None:
         """From the capture point to the receiver and back."""
-        if self.flight is None or self.flight.rtt_min < 0:
-            return self.handshake_rtt
-        if self.handshake_rtt is None:
-            return self.flight.rtt_min
-        return min(self.handshake_rtt, self.flight.rtt_min)
+        least = UNKNOWN if self.flight is None else self.flight.rtt_min
+        if least == UNKNOWN or 0 <= self.handshake_rtt < least:
+            least = self.handshake_rtt
+        return None if least == UNKNOWN else least
 
     def rtt_median(self) -> int | None:
         """Of data segments, so it includes delayed ACKs."""
@@ -163,11 +170,10 @@ class Direction(Stream):
             repairs = self._repairs()
         repairs.acknowledged(before, offset, packet)
 
-    def accept_fin(self, offset: int, packet: Packet) -> bool:
+    def accept_fin(self, offset: int) -> bool:
         """False for a repeat, and for a stray one with data already seen beyond it."""
-        if self.fin_time is not None or offset < max(self.sent - 1, 0):
+        if self.has_fin or offset < max(self.sent - 1, 0):
             return False
-        self.fin_time = packet.time
         self.fin_offset = offset
         if offset < self.acked:
             self.acked = offset
@@ -203,7 +209,7 @@ class Direction(Stream):
         self.consumer.event(KEEP_ALIVE, self.side, packet)
 
     def _bare_fin(self, start: int, packet: Packet, silence: int, receiver: Direction) -> None:
-        if self.fin_time is None:
+        if not self.has_fin:
             if start == self.sent:
                 self._track(start + 1, packet, silence, receiver)
             return
@@ -219,7 +225,7 @@ class Direction(Stream):
         end = start + packet.length
         repairs = self._repairs()
         repairs.last_time = packet.time
-        self._flight().ambiguous = self.sent + (0 if self.fin_time is None else 1)
+        self._flight().ambiguous = self.sent + (1 if self.has_fin else 0)
         hole = None if self.backlog is None else self.backlog.first_hole_within(start, end)
         if hole is not None and not repairs.was_resent(
             packet, hole.witness, rtt, receiver.packets > 0

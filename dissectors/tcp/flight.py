@@ -26,8 +26,8 @@ class Segment:
 
 class Flight:
     __slots__ = (
-        "ambiguous", "count", "largest_acked", "newest", "oldest", "rtt_min", "samples", "skipped",
-        "stride",
+        "ambiguous", "count", "early", "largest_acked", "newest", "oldest", "rtt_min", "samples",
+        "skipped", "stride",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -37,7 +37,14 @@ class Flight:
         self.largest_acked = 0
         self.ambiguous = 0  # Karn's rule: ACKs up to this offset may answer a retransmission
         self.rtt_min = -1
-        self.samples: list[int] = []  # every `stride`th round-trip time
+        self.early = (
+            -1,
+            -1,
+            -1,
+            -1,
+            -1,
+        )  # the first round-trip times; compiled, these need no list
+        self.samples: list[int] | None = None  # and then every `stride`th
         self.stride = 1
         self.skipped = 0
 
@@ -68,14 +75,20 @@ class Flight:
             self.newest = None
 
     def rtt_median(self) -> int | None:
-        if not self.samples:
+        ordered = sorted(self.samples or [rtt for rtt in self.early if rtt >= 0])
+        if not ordered:
             return None
-        ordered = sorted(self.samples)
         return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) // 2
 
     def _sample(self, rtt: int) -> None:
         if rtt < self.rtt_min or self.rtt_min < 0:
             self.rtt_min = rtt
+        if self.samples is None:
+            vacant, first, second, third, fourth = self.early
+            if vacant < 0:
+                self.early = (first, second, third, fourth, rtt)
+                return
+            self.samples = list(self.early)
         self.skipped += 1
         if self.skipped < self.stride:
             return

@@ -104,7 +104,7 @@ class Lifecycle:
         if numbering.anchored and numbering.origin != (packet.seq + 1) & SEQUENCE_MASK:
             self.rival_syn_ack = True
             return
-        sender.mss = maximum_segment_size(packet.options)
+        sender.mss = maximum_segment_size(packet.options) or 0
         self._open(sender, packet.seq + 1)
         if packet.flags & ACK:
             if self.syn_ack_time == 0 and self.syns == 1 and sender.side == 1:

@@ -20,12 +20,12 @@ def test_the_grid_counts_as_a_plain_counter_does_in_any_order(interval, span_s):
     entries = [(chance.choice("ab"), START + chance.randrange(span_s * SECOND)) for _ in range(500)]
     grid = Grid(interval)
     for key, time in entries:
-        grid.add(key, grid.column(time), 2)
-    assert max(map(len, grid.rows.values())) <= MOST_COLUMNS
+        grid.add(grid.row(key), time, 2)
+    assert max(len(row.cells) for row in grid.rows.values()) <= MOST_COLUMNS
     edges = grid.edges(30)
     assert len(edges) <= 31
     expected = Counter(time - time % edges.step for key, time in entries if key == "a")
-    counts = dict(zip(edges[:-1], grid.counts("a", edges), strict=True))
+    counts = dict(zip(edges[:-1], grid.counts(grid.row("a"), edges), strict=True))
     assert {start: n // 2 for start, n in counts.items() if n} == expected
 
 

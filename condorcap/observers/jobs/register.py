@@ -62,7 +62,7 @@ class Register:
         return list(self._expecting.get(key, ()))
 
     def owner(self, flow: int) -> Progress | None:
-        entry = self._open.get(flow)
+        entry = self._open.get(flow) if self._open else None
         return entry[0] if entry else None
 
     def connection(self, flow: int) -> Connection:

@@ -76,7 +76,7 @@ def _update_rates(ax: Axes, series: Series, senders: list[Sender], edges: range)
         line = _rate(ax, edges, its_lost, its_received, name, **style)
         entries.append((line, f"{name}: {sender.lost:,} of {sender.received + sender.lost:,}"))
     for kind, name, dashes in _NOT_LOST:
-        counts = series.grid.counts(kind, edges)
+        counts = series.counts(kind, edges)
         if any(counts):
             others = [a + b for a, b in zip(received, lost, strict=True)]
             if kind == accounts.REJECTED:
@@ -111,12 +111,12 @@ def _sender_name(series: Series, sender: Sender, senders: list[Sender]) -> str:
 
 def _update_counts(ax: Axes, series: Series, edges: range) -> list[str]:
     received, lost = series.updates(EVERY_SENDER, edges)
-    doubts = [(series.grid.counts(kind, edges), name, colour) for kind, name, colour in _DOUBTS]
+    doubts = [(series.counts(kind, edges), name, colour) for kind, name, colour in _DOUBTS]
     doubts = [layer for layer in doubts if any(layer[0])]
     layers = [(received, "received", canvas.PALE), (lost, "lost", canvas.RED), *doubts]
     entries = _bars(ax, edges, layers, "Updates")
     notes = ["Those in doubt are not counted as lost."] if doubts else []
-    rejected = series.grid.counts(accounts.REJECTED, edges)
+    rejected = series.counts(accounts.REJECTED, edges)
     if any(rejected):
         bars = _bar(ax, edges, rejected, "rejected", fill=False, hatch="////", linewidth=0)
         entries.append((bars, f"rejected: {sum(rejected):,} or more"))
@@ -126,8 +126,8 @@ def _update_counts(ax: Axes, series: Series, edges: range) -> list[str]:
 
 
 def _tcp(rates: Axes, counts: Axes, series: Series, edges: range) -> None:
-    resent = series.grid.counts(RESENT, edges)
-    new = [a - b for a, b in zip(series.grid.counts(SEGMENTS, edges), resent, strict=True)]
+    resent = series.counts(RESENT, edges)
+    new = [a - b for a, b in zip(series.counts(SEGMENTS, edges), resent, strict=True)]
     line = _rate(rates, edges, resent, new, "TCP", color=canvas.BLUE, marker="o")
     words = f"all connections: {percent(_share(sum(resent), sum(new)))}"
     if needless := min(series.needless, sum(resent)):

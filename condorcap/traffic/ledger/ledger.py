@@ -105,7 +105,7 @@ class Ledger:
             self._other(flow, message)
             return False
         origin = self._origins.get(flow.id) or self._new_origin(flow)
-        start_seen = bool(message.frame_sizes) and not (message.damaged and message.inferred)
+        start_seen = message.frames > 0 and not (message.damaged and message.inferred)
         if origin is None or not start_seen:
             return True
         if not message.unfinished:
@@ -132,7 +132,7 @@ class Ledger:
             self._reject(sender, "port unreachable", error.time, error.frame)
 
     def flow_closed(self, flow: Flow) -> None:
-        origin = self._origins.pop(flow.id, None)
+        origin = self._origins.pop(flow.id, None) if self._origins else None
         if origin is not None:
             origin.sender.origins -= 1
             for session_id in origin.session_ids:

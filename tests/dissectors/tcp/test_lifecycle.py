@@ -40,7 +40,7 @@ def test_handshake_with_a_repeated_syn():
     assert (connection.syns, connection.handshake_rtt) == (2, 2 * MILLISECOND)
     assert connection.connect_time == SECOND + 2 * MILLISECOND
     assert [side.rtt_min for side in connection.sides] == [None, MILLISECOND]
-    assert [side.mss for side in connection.sides] == [1460, None]
+    assert [side.mss for side in connection.sides] == [1460, 0]
     assert (connection.longest_silence, connection.longest_silence_start) == (
         SECOND,
         connection.start,
