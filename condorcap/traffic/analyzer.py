@@ -109,6 +109,7 @@ class Analyzer:
         """For a pass with no end: drops idle ads and senders, and hosts that nothing refers to."""
         self.ledger.forget(before)
         self.routes.clear()
+        self._context.forget_openings()
         hosts = set(keep)
         for sender in self.ledger.senders.values():
             hosts.update((sender.host, sender.collector[0]))

@@ -13,5 +13,9 @@ class Context:
         self.keyring = keyring
         self.stream_bytes = 0  # held in unfinished TCP messages and in searches for a frame
         self.datagram_bytes = 0  # held in unfinished UDP messages
-        self.handshakes = Repeats()  # see `handshake_ads`
+        self.forget_openings()
+
+    def forget_openings(self) -> None:
+        """What `handshake_ads` has read, and need not read again."""
+        self.handshakes = Repeats()
         self.shared_port_names: dict[bytes, tuple[str | None, str | None, str | None]] = {}

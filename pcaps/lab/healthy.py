@@ -4,7 +4,7 @@ import os
 import time
 
 from pool import Pool, sh
-from settings import CLEAR, SECURE, UDP
+from settings import CLEAR, SECURE, SITE, UDP
 from steps import collector_view, run_jobs, scenario
 
 
@@ -175,6 +175,19 @@ def busy_collector(pool: Pool) -> None:
     pool.capture("cm")
     pool.start()
     time.sleep(60)
+
+
+@scenario
+def busy_submit(pool: Pool) -> None:
+    """Benchmark traffic: for two minutes, jobs that end at once run on two hosts under default
+    security, while condor_q is asked in a loop."""
+    for name in ("cm", "submit", "exec1", "exec2"):
+        pool.add(name, SITE + "NUM_CPUS = 8\nCLAIM_WORKLIFE = 5\n")
+    pool.capture("submit", "-i any")
+    pool.start()
+    time.sleep(12)
+    pool.submit(3000, seconds=0, input_bytes=100)
+    pool.run("submit", "timeout 120 sh -c 'while :; do condor_q 1.0; done' >/dev/null; true")
 
 
 VARIED_JOBS = """
