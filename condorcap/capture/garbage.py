@@ -20,4 +20,7 @@ def seldom_collected() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # counts the survivors as old, which spares three searches
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(*before)

@@ -76,13 +76,10 @@ class Grid:
         self.reach(time)
         column = (time - self._first_start) // self._first_interval
         if column != row.column and row.count:
-            if len(row.recent) < _MOST_RECENT:
-                row.recent.append(row.column * _COUNTS + min(row.count, _COUNTS - 1))
-            else:
-                counts = self._merged(row, self.start, self.interval, self.columns)
-                row.cells = array("I", [min(count, _COUNTS - 1) for count in counts])
-                row.start, row.interval, row.recent = self.start, self.interval, []
+            row.recent.append(row.column * _COUNTS + min(row.count, _COUNTS - 1))
             row.count = 0
+            if len(row.recent) > _MOST_RECENT:
+                self._settle(row)
         row.column = column
         row.count += count
 
@@ -98,6 +95,20 @@ class Grid:
     def _last(self) -> int:
         return self.start + max(self.columns - 1, 0) * self.interval
 
+    def _settle(self, row: Row) -> None:
+        """Moves its recent counts into its cells."""
+        recent, row.recent = row.recent, []
+        if row.start != self.start or row.interval != self.interval:
+            counts = self._merged(row, self.start, self.interval, MOST_COLUMNS)
+            row.cells = array("I", [min(count, _COUNTS - 1) for count in counts])
+            row.start, row.interval = self.start, self.interval
+        for entry in recent:
+            cell = (self._time_of(entry // _COUNTS) - self.start) // self.interval
+            row.cells[cell] = min(row.cells[cell] + entry % _COUNTS, _COUNTS - 1)
+
+    def _time_of(self, column: int) -> int:
+        return self._first_start + column * self._first_interval
+
     def _fitting(self, first: int, last: int, most_columns: int, shortest: int) -> int:
         return next(
             interval
@@ -112,6 +123,5 @@ class Grid:
                 merged[(row.start + column * row.interval - start) // interval] += count
         for column, count in [(row.column, row.count), *[divmod(n, _COUNTS) for n in row.recent]]:
             if count:
-                time = self._first_start + column * self._first_interval
-                merged[(time - start) // interval] += count
+                merged[(self._time_of(column) - start) // interval] += count
         return merged

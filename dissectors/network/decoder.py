@@ -78,12 +78,12 @@ class PacketDecoder:
             self._place = 0
             start += 14
         else:
-            find_ip = links.LINK_TYPES.get(link_type)
-            ip_start: i64 = links.UNKNOWN_LINK if find_ip is None else find_ip(data, start, end)
+            ip_start: i64 = links.find_ip(link_type, data, start, end)
             if ip_start < 0:
                 return self._no_ip(ip_start, link_type)
             # Longer headers, such as NFLOG's, can differ for every packet.
-            self._place = hash(data[start:ip_start]) & 0xFFFFF00 if 0 < ip_start - start < 32 else 0
+            digest: i64 = hash(data[start:ip_start]) if 0 < ip_start - start < 32 else 0
+            self._place = digest & 0xFFFFF00
             start = ip_start
         packet = self._ip(data, start, end, wire_end, time, frame)
         if packet is not None and self._duplicates.is_duplicate(packet, self._place):

@@ -16,6 +16,8 @@ UNKNOWN_GRE: Final = -4
 
 ETHERNET: Final = 1
 RAW_IP: Final = 101
+_LINUX_COOKED: Final = 113
+_LINUX_COOKED_2: Final = 276
 
 _IPV4: Final = 0x0800
 _IPV6: Final = 0x86DD
@@ -89,7 +91,7 @@ def _after_ethertype(ethertype: int, data: bytes, start: int, end: int) -> int:
 def _typed_header(data: bytes, type_at: int, header_end: int, end: int) -> int:
     if header_end > end:
         return CUT
-    return _after_ethertype(data[type_at] << 8 | data[type_at + 1], data, header_end, end)
+    return _after_ethertype(data[type_at] * 256 + data[type_at + 1], data, header_end, end)
 
 
 def _ethernet(data: bytes, start: int, end: int) -> int:
@@ -106,10 +108,9 @@ def _pktap(data: bytes, start: int, end: int) -> int:
         return CUT
     size = int.from_bytes(data[start : start + 4], "little")
     link_type = int.from_bytes(data[start + 8 : start + 12], "little")
-    find_ip = None if link_type in (149, 258) else LINK_TYPES.get(link_type)
-    if find_ip is None or size < _SMALLEST_PKTAP_HEADER:
+    if link_type in (149, 258) or size < _SMALLEST_PKTAP_HEADER:
         return UNKNOWN_LINK
-    return find_ip(data, start + size, end)
+    return find_ip(link_type, data, start + size, end)
 
 
 def _linux_cooked(data: bytes, start: int, end: int) -> int:
@@ -158,15 +159,24 @@ LINK_TYPES: Final[dict[int, Callable[[bytes, int, int], int]]] = {
     14: _raw,
     RAW_IP: _raw,
     108: _loopback,
-    113: _linux_cooked,
+    _LINUX_COOKED: _linux_cooked,
     149: _pktap,
     228: _raw,
     229: _raw,
     239: _nflog,
     242: _infiniband,
     258: _pktap,
-    276: _linux_cooked_2,
+    _LINUX_COOKED_2: _linux_cooked_2,
 }
+
+
+def find_ip(link_type: int, data: bytes, start: int, end: int) -> int:
+    if link_type == _LINUX_COOKED_2:  # compiled, the table is too slow for `tcpdump -i any`
+        return _linux_cooked_2(data, start, end)
+    if link_type == _LINUX_COOKED:
+        return _linux_cooked(data, start, end)
+    find = LINK_TYPES.get(link_type)
+    return UNKNOWN_LINK if find is None else find(data, start, end)
 
 
 def _tunnel_payload(ethertype: int, data: bytes, start: int, end: int) -> int:
