@@ -26,7 +26,8 @@ COMPILED = {
     # Attempts and their connections are copied, which a compiled class does not allow.
     "condorcap/observers/jobs": "calls claims conclusion dials filing progress register tracker",
     "condorcap/logs": "candidates line parser matcher sockets streams survey",
-    "condorcap/scrub": "captures check datagrams headers packets records spool streams",
+    "condorcap/scrub": "ads cache captures check datagrams headers messages packets records"
+    " renaming spool streams values",
 }
 # These gain nothing: they seldom run, or spend their time in a library.
 INTERPRETED = "__init__ ciphers dns icmp keys"

@@ -195,6 +195,7 @@ class PcapngReader(RecordReader):
             total = interface.dropped_by_packets + count
             self._count_drops(interface, interface.dropped_by_statistics, total)
         if count > 0:
+            self.decoder.note_drops(count)
             since = self._time if interface.last_time < 0 else interface.last_time
             self.drop_spans.append((min(since, self._time), self._time))
 

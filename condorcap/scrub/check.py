@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Final
 
+from condorcap.capture.files import Capture
 from condorcap.errors import CondorcapError
 from condorcap.scrub import harmless
-from condorcap.scrub.records import RecordFile
+from condorcap.scrub.records import Record, Tap
 from condorcap.scrub.renaming import Renaming
 from dissectors.cedar.datagrams import FRAGMENT_HEADER, MAGIC
-from dissectors.limits import MIB
+from dissectors.limits import KIB, MIB
 from dissectors.network.addresses import address_text
 from dissectors.packet import TCP
 
@@ -22,7 +24,65 @@ _IN_A_WORD: Final = (string.ascii_letters + string.digits + ".-:").encode()
 _TO_WORDS: Final = bytes([byte if byte in _IN_A_WORD else 32 for byte in range(256)])
 _IPV4: Final = re.compile(r"\b\d+\.\d+\.\d+\.\d+")
 _IPV6: Final = re.compile(r"\b[0-9a-f]++(?::[0-9a-f]*+){2,}")
+# Ever finer cuts, none of which falls within a word.
+_CUTS: Final = (b' = "<', b' = "', b"\0")
 _IPV4_TYPE: Final = 8
+_BATCH: Final = 128 * KIB
+_MOST_REMEMBERED: Final = 4 * MIB
+_BOOKKEEPING: Final = 100
+
+
+class _Searched:
+    """Most of what is written repeats, and needs no second search."""
+
+    def __init__(self) -> None:
+        self._parts: set[bytes] = set()
+        self._size = 0
+
+    def is_new(self, part: bytes) -> bool:
+        if part in self._parts:
+            return False
+        if self._size > _MOST_REMEMBERED:
+            self._parts, self._size = set(), 0
+        self._parts.add(part)
+        self._size += len(part) + _BOOKKEEPING
+        return True
+
+    def news(self, data: bytes, separator: bytes) -> bytes:
+        return separator.join([part for part in data.split(separator) if self.is_new(part)])
+
+
+class _Contents:
+    """Of a scrubbed capture. Its headers are the plainest, and their numbers may spell anything."""
+
+    def __init__(self, search: Callable[[bytes], None]) -> None:
+        self._search = search
+        self._searched = _Searched()
+        self._payloads: list[bytes] = []
+        self._size = 0
+        self.macs: set[bytes] = set()
+        self.hosts: set[bytes] = set()
+
+    def take(self, record: Record) -> None:
+        data = record.data
+        self.macs.add(data[:12])
+        is_ipv4 = data[12] == _IPV4_TYPE
+        start, protocol = (34, data[23]) if is_ipv4 else (54, data[20])
+        self.hosts.add(data[26 if is_ipv4 else 22 : start])
+        if protocol == TCP and len(data) > start + 12:
+            start += (data[start + 12] >> 4) * 4
+        elif data[start + 8 : start + 8 + len(MAGIC)] == MAGIC:
+            start += 8 + FRAGMENT_HEADER
+        payload = data[start:]
+        if self._searched.is_new(payload):
+            self._payloads.append(payload.strip(_IN_A_WORD))  # a packet's end may cut a word
+            self._size += len(data)
+        if self._size > _BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        self._search(_CUTS[0].join(self._payloads))
+        self._payloads, self._size = [], 0
 
 
 class Check:
@@ -39,6 +99,7 @@ class Check:
         self._sought = {
             one for one in self._kinds if len(one) >= _SHORTEST and one.lower() not in stand_ins
         }
+        self._searched = {cut: _Searched() for cut in _CUTS}
 
     def folder(self, folder: Path) -> None:
         for path in sorted(folder.rglob("*")):
@@ -52,34 +113,18 @@ class Check:
                         self._search(b"".join(lines), name)
 
     def _capture(self, path: Path, name: Path) -> None:
-        """Its headers are of the plainest kind, and their numbers could spell anything."""
-        payloads: list[bytes] = []
-        macs: set[bytes] = set()
-        hosts: set[bytes] = set()
-        size = 0
-        for record in RecordFile(str(path)):
-            data = record.data
-            macs.add(data[:12])
-            is_ipv4 = data[12] == _IPV4_TYPE
-            start, protocol = (34, data[23]) if is_ipv4 else (54, data[20])
-            hosts.add(data[26 if is_ipv4 else 22 : start])
-            if protocol == TCP and len(data) > start + 12:
-                start += (data[start + 12] >> 4) * 4
-            elif data.startswith(MAGIC, start + 8):
-                start += 8 + FRAGMENT_HEADER
-            if start < len(data):
-                payloads.append(data[start:].strip(_IN_A_WORD))  # a packet's end may cut a word
-                size += len(data)
-            if size > MIB:
-                self._search(b"\0".join(payloads), name)
-                payloads, size = [], 0
-        self._search(b"\0".join(payloads), name)
-        self._refuse([one.hex(":") for pair in macs for one in _halves(pair)], name)
-        self._refuse([address_text(one) for pair in hosts for one in _halves(pair)], name)
+        capture, contents = Capture([path]), _Contents(partial(self._search, name=name))
+        capture.info.decoder = Tap(contents.take)
+        for _ in capture.batches():
+            pass
+        contents.flush()
+        self._refuse([one.hex(":") for pair in contents.macs for one in _halves(pair)], name)
+        self._refuse([address_text(one) for pair in contents.hosts for one in _halves(pair)], name)
 
     def _search(self, data: bytes, name: Path) -> None:
-        strings = b" ".join(set(data.split(b"\0")))  # most attributes are repeats
-        text = b" ".join(set(strings.translate(_TO_WORDS).split())).decode()
+        for cut, searched in self._searched.items():
+            data = searched.news(data, cut)
+        text = b" ".join(set(data.translate(_TO_WORDS).split())).decode()
         self._refuse(_IPV4.findall(text), name)
         self._refuse(_IPV6.findall(text.replace("-", ":")), name)
         for separator in (":", ". ", ".", "-"):  # whole names first, and then their labels

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Final, NamedTuple
+from functools import partial
+from typing import Final
 
+from condorcap.scrub.cache import Cache
 from condorcap.scrub.messages import scrub_payload
 from condorcap.scrub.spool import Place, Spool
 from condorcap.scrub.values import FILLER, Values, filler
@@ -14,11 +16,15 @@ from dissectors.packet import Packet
 _MARK_SIZE: Final = 8
 
 
-class _Part(NamedTuple):
-    data: bytes
-    start: int  # in the packet's payload
-    is_cut: bool
-    places: list[Place]
+class _Part:
+    __slots__ = ("header", "is_cut", "payload", "places", "size")
+
+    def __init__(self, packet: Packet, header: bytes, places: list[Place]) -> None:
+        self.payload = packet.payload
+        self.header = header  # scrubbed already
+        self.size = len(packet.payload) - len(header)
+        self.is_cut = len(packet.payload) < packet.length
+        self.places = places
 
 
 class Datagrams:
@@ -26,17 +32,18 @@ class Datagrams:
         self._spool = spool
         self._values = values
         self._pending: dict[int, dict[int | None, dict[int, _Part]]] = {}  # flow, number, index
+        self._hosts: Cache[bytes] = Cache(partial(values.text.renaming.digest, size=4))
 
     def packet(self, flow: int, packet: Packet, places: list[Place]) -> None:
-        payload, number, index, start = packet.payload, None, 0, 0
+        payload, number, index, header = packet.payload, None, 0, b""
         if datagrams.is_fragment(payload):
             number, index = datagrams.message_number(payload), payload[9] << 8 | payload[10]
-            start = FRAGMENT_HEADER
-            self._spool.fill(places, 0, self._fragment_header(payload))
-        part = _Part(payload[start:], start, len(payload) < packet.length, list(places))
+            header = self._fragment_header(payload)
+            self._spool.fill(places, 0, header)
+        part = _Part(packet, header, places)
         earlier = self._pending.setdefault(flow, {}).setdefault(number, {}).setdefault(index, part)
         if earlier is not part:
-            earlier.places.extend(places)
+            earlier.places = earlier.places + places
 
     def message(self, flow: int, message: DatagramMessage) -> None:
         parts = self._pending.get(flow, {}).pop(message.number, {})
@@ -47,7 +54,7 @@ class Datagrams:
             runs[-1].append(parts[index])
         is_opaque = message.encrypted
         for run in filter(None, runs):
-            data = b"".join([part.data for part in run])
+            data = _content(run, message if run is runs[0] else None)
             if run is not runs[0]:
                 new = filler(len(data)) if is_opaque else self._values.piece(data)
             elif message.encrypted or not data.startswith(message.payload):
@@ -58,8 +65,8 @@ class Datagrams:
                 new = header + new
             at = 0
             for part in run:
-                self._spool.fill(part.places, part.start, new[at : at + len(part.data)])
-                at += len(part.data)
+                self._spool.fill(part.places, 0, part.header + new[at : at + part.size])
+                at += part.size
 
     def forget(self, flow: int) -> None:
         self._pending.pop(flow, None)
@@ -74,8 +81,7 @@ class Datagrams:
 
     def _fragment_header(self, payload: bytes) -> bytes:
         """Old releases begin a process's id with its IP address."""
-        host = self._values.text.renaming.digest(payload[13:17], 4)
-        return payload[:13] + host + payload[17:FRAGMENT_HEADER]
+        return payload[:13] + self._hosts.of(payload[13:17]) + payload[17:FRAGMENT_HEADER]
 
     def _opening(self, data: bytes) -> bytes:
         header = self._security_header(data)
@@ -103,3 +109,11 @@ class Datagrams:
                 )
                 header += words.encode("latin-1") + filler(mac)
         return header[: len(data)]
+
+
+def _content(run: list[_Part], message: DatagramMessage | None) -> bytes:
+    """The first run is most often the whole message, and need not be joined again."""
+    size = sum(part.size for part in run)
+    if message is not None and message.complete and len(message.payload) == size:
+        return message.payload
+    return b"".join([part.payload[len(part.header) :] for part in run])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ipaddress
 import re
 import tempfile
-import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,6 @@ from condorcap.scrub import harmless
 from condorcap.scrub.captures import Tally, scrub_point
 from condorcap.scrub.check import Check
 from condorcap.scrub.logs import LogScrubber
-from condorcap.scrub.records import RecordFile
 from condorcap.scrub.renaming import Renaming
 from condorcap.scrub.text import Text
 from condorcap.scrub.values import Values
@@ -80,8 +78,7 @@ class _Scrubbing:
 
     def _copy_logs(self, sites: dict[str, Site]) -> list[str]:
         """Each folder of logs stays one, and goes under its host's name."""
-        first = next(iter(RecordFile(str(self._folder / f"{next(iter(sites))}.pcap"))), None)
-        start = first.time if first else time.time_ns()
+        start = self._tally.start
         logs, warnings = open_logs(self._request.logs, start, self._request.log_time_format)
         self._tally.warnings += warnings
         hosts: dict[Path, str] = {}

@@ -11,11 +11,14 @@ from dissectors.network import links
 from dissectors.network.decoder import extension_header_size
 from dissectors.packet import TCP, UDP
 
-_IP_IN_IP: Final = (4, 41)
+_IPV4_IN_IP: Final = 4
+_IPV6_IN_IP: Final = 41
 _FRAGMENT_HEADER: Final = 44
 _GRE: Final = 47
-_NO_CHECKSUM: Final = b"\xff\xff"  # zero is illegal for UDP over IPv6
+NO_CHECKSUM: Final = b"\xff\xff"  # zero is illegal for UDP over IPv6
+_AFTER_WINDOW: Final = NO_CHECKSUM + bytes(2)
 _PADDING: Final = b"\1"
+_NO_MACS: Final = bytes(12)
 _TIMESTAMPS: Final = b"\1\1\x08\x0a"
 _OPTION_SIZES: Final = {2: (4,), 3: (3,), 4: (2,), 5: (10, 18, 26, 34), 8: (10,)}
 
@@ -24,17 +27,9 @@ class Layer:
     """The IP header at `start`. Raises IndexError if there is none."""
 
     __slots__ = (
-        "_data",
-        "_fragment",
-        "_start",
-        "body",
-        "hosts",
-        "id",
-        "is_ipv6",
-        "offset",
-        "protocol",
-        "size",
-    )
+        "_data", "_fragment", "_start", "body", "captured", "hosts", "id", "is_ipv6", "offset",
+        "protocol", "size",
+    )  # fmt: skip
 
     def __init__(self, data: bytes, start: int, wire_size: int) -> None:
         self._data, self._start, self._fragment = data, start, b""
@@ -55,6 +50,7 @@ class Layer:
             if field := (data[start + 6] & 0x3F) << 8 | data[start + 7]:
                 self.id, self.offset = data[start + 4 : start + 6], (field & 0x1FFF) * 8
         self.size = (end if length else wire_size) - self.body  # of what it carries
+        self.captured = min(self.size, len(data) - self.body)
         if (
             self.body > len(data)
             or self.size < 0
@@ -80,25 +76,32 @@ class Layer:
         """For content of that size, and without options, extensions and flow label."""
         data, start, hosts = self._data, self._start, renaming.pair(self.hosts)
         length = size + (len(self._fragment) if self.is_ipv6 else 20)
-        field = (length if length <= 0xFFFF else 0).to_bytes(2)
+        field = (length if length <= 0xFFFF else 0).to_bytes(2, "big")
         if not self.is_ipv6:
-            return b"\x45%c%b%b\0\0%b" % (
-                data[start + 1],
-                field,
-                data[start + 4 : start + 10],
-                hosts,
-            )
+            service, middle = data[start + 1 : start + 2], data[start + 4 : start + 10]
+            return b"".join([b"\x45", service, field, middle, b"\0\0", hosts])
         following = _FRAGMENT_HEADER if self._fragment else self.protocol
         first = bytes([data[start], data[start + 1] & 0xF0, 0, 0])
         return first + field + bytes([following, data[start + 7]]) + hosts + self._fragment
 
+    def transport_header(self) -> bytes:
+        """As much of it as was captured."""
+        data, start = self._data, self.body
+        if self.offset or (self.protocol != TCP and self.protocol != UDP):
+            return b""
+        if self.protocol == UDP:
+            return (data[start : start + 6] + NO_CHECKSUM)[: self.captured]
+        if self.captured < 20:
+            return data[start : start + min(self.captured, 16)]
+        options = data[start + 20 : start + min((data[start + 12] >> 4) * 4, self.captured)]
+        if not (len(options) == 12 and options.startswith(_TIMESTAMPS)):
+            options = _known_options(options)
+        return data[start : start + 16] + _AFTER_WINDOW + options
+
 
 def innermost_layer(record: Record) -> Layer | None:
-    data, find_ip = record.data, links.LINK_TYPES.get(record.link_type)
-    if record.link_type == links.ETHERNET and data[12:14] == b"\x08\0":
-        start = 14
-    else:
-        start = -1 if find_ip is None else find_ip(data, 0, len(data))
+    data = record.data
+    start = links.find_ip(record.link_type, data, 0, len(data))
     for _ in range(TUNNEL_DEPTH + 1):
         if start < 0:
             break
@@ -109,8 +112,8 @@ def innermost_layer(record: Record) -> Layer | None:
         if layer.protocol == TCP or layer.id:
             return layer
         body = layer.body
-        port = int.from_bytes(data[body + 2 : body + 4])
-        if layer.protocol in _IP_IN_IP:
+        port = data[body + 2] * 256 + data[body + 3] if body + 4 <= len(data) else 0
+        if layer.protocol in (_IPV4_IN_IP, _IPV6_IN_IP):
             start = body
         elif layer.protocol == _GRE:
             start = links.gre(data, body, len(data))
@@ -125,22 +128,8 @@ def link_header(record: Record, layer: Layer, renaming: Renaming) -> bytes:
     """Plain Ethernet, whatever the link was."""
     data, kind = record.data, b"\x86\xdd" if layer.is_ipv6 else b"\x08\0"
     if record.link_type != links.ETHERNET:
-        return bytes(12) + kind
+        return _NO_MACS + kind
     return renaming.pair(data[:12]) + kind
-
-
-def transport_header(protocol: int, content: bytes) -> bytes:
-    """As much of it as `content` holds."""
-    if protocol == UDP:
-        return (content[:6] + _NO_CHECKSUM)[: len(content)]
-    if protocol != TCP:
-        return b""
-    if len(content) < 20:
-        return content[:16]
-    options = content[20 : (content[12] >> 4) * 4]
-    if not (len(options) == 12 and options.startswith(_TIMESTAMPS)):
-        options = _known_options(options)
-    return content[:16] + _NO_CHECKSUM + b"\0\0" + options
 
 
 def _known_options(options: bytes) -> bytes:

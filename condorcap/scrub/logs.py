@@ -9,7 +9,7 @@ from typing import Final
 from condorcap.logs.files import read_lines
 from condorcap.logs.writer import Writer
 from condorcap.scrub import harmless
-from condorcap.scrub.text import Cache
+from condorcap.scrub.cache import Cache
 from condorcap.scrub.values import Values
 from dissectors.limits import Overruns
 
@@ -39,7 +39,7 @@ class LogScrubber:
                 else:
                     stamp = _STAMP.match(line)
                     end = stamp.end() if stamp else 0
-                    new = line[:end] + self._messages[line[end:]]
+                    new = line[:end] + self._messages.of(line[end:])
                 reason_follows = _EVENT_WITH_REASON.match(line) is not None
                 file.write(new + "\n")
 

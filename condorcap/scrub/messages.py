@@ -39,6 +39,9 @@ def scrub_payload(message: Message, values: Values, start: int = 0) -> tuple[byt
         return _still_clear(data, scrub_authentication(data, values.text)), True
     at = max(start, min(message.body, len(data)))
     parts = [values.scrub(data[start:at], True)]
+    if message.name == "update" and not message.damaged:  # nothing but ads, so it needs no decoder
+        values.add_scrubbed(data, at, False, parts)
+        return _joined(data, start, parts), False
     reader = message.reader()
     fields = _Ends(reader)
     if message.decoder is not None and data:
@@ -52,8 +55,12 @@ def scrub_payload(message: Message, values: Values, start: int = 0) -> tuple[byt
         at = max(at, end)
     if at < len(data):
         parts.append(values.scrub(data[at:], reader.remaining == 0))
+    return _joined(data, start, parts), reader.confidential
+
+
+def _joined(data: bytes, start: int, parts: list[bytes]) -> bytes:
     scrubbed = b"".join(parts)
-    return scrubbed if start else _still_clear(data, scrubbed), reader.confidential
+    return scrubbed if start else _still_clear(data, scrubbed)
 
 
 def _field(message: Message, name: str, value: object, data: bytes, values: Values) -> bytes:

@@ -3,85 +3,95 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterable
-from typing import Final
+from typing import Final, NamedTuple
 
-from condorcap.capture.info import CaptureInfo
+from condorcap.capture.files import Capture
 from condorcap.scrub.datagrams import Datagrams
-from condorcap.scrub.headers import Layer, checksum, innermost_layer, link_header, transport_header
+from condorcap.scrub.headers import NO_CHECKSUM, Layer, checksum, innermost_layer, link_header
 from condorcap.scrub.lookups import scrub_dns
-from condorcap.scrub.records import Record
+from condorcap.scrub.records import Record, Tap
 from condorcap.scrub.spool import UNCLAIMED, Place, Spool
 from condorcap.scrub.streams import Streams
-from condorcap.scrub.values import FILLER, Values, filler
+from condorcap.scrub.values import FILLER, Values
 from condorcap.traffic.analyzer import Analyzer
 from condorcap.traffic.flow import Flow, TcpFlow
 from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.cedar.datagrams import DatagramMessage, looks_like_cedar
 from dissectors.cedar.message import Message
 from dissectors.network import icmp
-from dissectors.network.order import CausalOrder
 from dissectors.packet import DNS_PORT, ICMPV6, TCP, UDP, Packet
 
 _KEPT: Final = -1  # lower owners are pairs of hosts, whose IP fragments may never be put together
-_BATCH: Final = 256
 _MOST_FRAGMENTED: Final = 4096
 _FIRST_UNPRIVILEGED_PORT: Final = 1024
 _ANNOUNCED_PORTS: Final = ("port", "syscall_port", "log_port")  # by the standard universe
 
 
+class Span(NamedTuple):
+    """One file's part of the spool."""
+
+    start: int
+    end: int
+    dropped: int | None
+
+
 class PacketScrubber:
-    def __init__(self, spool: Spool, values: Values) -> None:
+    def __init__(self, capture: Capture, spool: Spool, values: Values) -> None:
+        self._capture = capture
         self._spool = spool
         self._renaming = values.text.renaming
         self._streams, self._datagrams = Streams(spool, values), Datagrams(spool, values)
-        self.info = CaptureInfo()
-        self._analyzer = Analyzer(self.info)
-        self._order = CausalOrder()
+        self._decoder, capture.info.decoder = capture.info.decoder, Tap(self._take)
+        self._first_frames = capture.info.first_frames
+        self._files = 0  # that were reached when the latest record came
+        self.spans: list[Span] = []  # of the files that have records
+        self._dropped = 0  # in those
+        self._analyzer = Analyzer(capture.info)
         self._places: dict[int, list[Place]] = {}  # by frame, until the analyzer has seen it
         self._fragments: OrderedDict[bytes, dict[tuple[int, int], Place]] = OrderedDict()
         self._pairs: dict[bytes, int] = {}
         self._kept_pairs = {_KEPT}
         self._kept_flows = bytearray()
         self._announced: set[int] = set()
+        self._analyzer.counts_updates = False
         hooks = self._analyzer.hooks
         hooks.packet.append(self._packet)
         hooks.message.append(self._message)
-        hooks.update.append(self._message)
         hooks.icmp.append(self._icmp_error)
         hooks.flow_closed.append(self._flow_closed)
 
-    def read(self, records: Iterable[Record]) -> None:
-        info, batch = self.info, []
-        for record in records:
-            info.packets += 1
-            info.clipped += record.wire_size > len(record.data)
-            time, link_type, data, wire_size, _ = record
-            packet = info.decoder.decode(
-                link_type, data, 0, len(data), wire_size, time, info.packets
-            )
-            if not self._add(record, packet):
-                self._spool.add(record, UNCLAIMED, b"", b"", 0)  # for its time and its drops
-            if packet is not None:
-                batch.append(packet)
-            if len(batch) >= _BATCH:
-                self._feed(self._order.arrange(batch))
-                batch = []
-        self._feed(self._order.arrange(batch))
-
-    def finish(self) -> None:
-        self._feed(self._order.flush())
+    def read(self) -> None:
+        for batch in self._capture.batches():
+            self._analyzer.feed(batch)
+            for packet in batch:
+                if packet.frame in self._places:
+                    del self._places[packet.frame]
         self._analyzer.finish()
+        self._end_file()
 
     def keeps(self, owner: int) -> bool:
         if owner < 0:
             return owner in self._kept_pairs
         return owner < len(self._kept_flows) and self._kept_flows[owner] > 0
 
-    def _feed(self, packets: list[Packet]) -> None:
-        self._analyzer.feed(packets)
-        for packet in packets:
-            self._places.pop(packet.frame, None)
+    def _take(self, record: Record) -> Packet | None:
+        if len(self._first_frames) > self._files:
+            self._end_file()
+            self._files = len(self._first_frames)
+        data = record.data
+        packet = self._decoder.decode(
+            record.link_type, data, 0, len(data), record.wire_size, record.time, record.frame
+        )
+        if not self._add(record, packet):
+            self._spool.add(Place(record, UNCLAIMED, b"", 0, 0))  # for its time and its drops
+        return packet
+
+    def _end_file(self) -> None:
+        if self._files:
+            start, dropped = self.spans[-1].end if self.spans else 0, self._capture.info.dropped
+            own = None if dropped is None else dropped - self._dropped
+            self.spans.append(Span(start, self._spool.flush(), own))
+            self._dropped = dropped or 0
 
     def _add(self, record: Record, packet: Packet | None) -> bool:
         layer = innermost_layer(record)
@@ -91,30 +101,39 @@ class PacketScrubber:
             return layer.protocol in (TCP, UDP) and self._add_fragment(record, layer, packet)
         if packet is None or packet.protocol != layer.protocol:
             return False
-        content = layer.content()
         if layer.protocol not in (TCP, UDP):
             return self._add_icmp(record, layer, packet)
-        header = transport_header(layer.protocol, content)
         if layer.protocol == UDP and DNS_PORT in (packet.source_port, packet.destination_port):
             return self._add_lookup(record, layer, packet)
-        blank = filler(len(content) - len(header))
-        self._places[packet.frame] = [self._write(record, layer, UNCLAIMED, header, blank)]
+        header = layer.transport_header()
+        size = layer.captured - len(header)
+        self._places[packet.frame] = [self._write(record, layer, UNCLAIMED, header, size)]
         return True
 
     def _write(
-        self, record: Record, layer: Layer, owner: int, header: bytes, payload: bytes
+        self,
+        record: Record,
+        layer: Layer,
+        owner: int,
+        header: bytes,
+        size: int,
+        payload: bytes = b"",
     ) -> Place:
-        uncaptured = max(layer.body + layer.size - len(record.data), 0)
-        ip = layer.header(self._renaming, len(header) + len(payload) + uncaptured)
+        """Without a payload, `size` bytes are left blank."""
+        uncaptured = layer.size - layer.captured
+        ip = layer.header(self._renaming, len(header) + size + uncaptured)
         headers = link_header(record, layer, self._renaming) + ip + header
-        return self._spool.add(record, owner, headers, payload, uncaptured)
+        place = Place(record, owner, headers, size, uncaptured)
+        place.payload = payload
+        self._spool.add(place)
+        return place
 
     def _add_lookup(self, record: Record, layer: Layer, packet: Packet) -> bool:
         message = scrub_dns(packet.payload, self._renaming)
         if message is not None:
             size = min(8 + len(message) + packet.length - len(packet.payload), 0xFFFF)
-            header = transport_header(UDP, layer.content()[:4] + size.to_bytes(2) + bytes(2))
-            self._write(record, layer, _KEPT, header, message)
+            header = layer.transport_header()[:4] + size.to_bytes(2) + NO_CHECKSUM
+            self._write(record, layer, _KEPT, header, len(message), message)
         return message is not None
 
     def _add_fragment(self, record: Record, layer: Layer, packet: Packet | None) -> bool:
@@ -125,22 +144,19 @@ class PacketScrubber:
         if len(self._fragments) > _MOST_FRAGMENTED:
             self._fragments.popitem(last=False)
         owner = self._pairs.setdefault(layer.hosts, _KEPT - 1 - len(self._pairs))
-        header = b"" if layer.offset else transport_header(layer.protocol, content)
-        payload = filler(len(content) - len(header))
+        header, payload = layer.transport_header(), b""
         if layer.protocol == UDP and header and _is_cedar(content, layer.size):
             self._kept_pairs.add(owner)
             payload = self._datagrams.alone(content[len(header) :])
-        place = self._write(record, layer, owner, header, payload)
-        # Its payload's offset in the IP datagram, for now.
-        pieces[layer.offset, hash(content)] = place._replace(offset=layer.offset + len(header))
+        place = self._write(record, layer, owner, header, len(content) - len(header), payload)
+        place.offset = layer.offset + len(header)  # in the IP datagram, for now
+        pieces[layer.offset, hash(content)] = place
         if packet is not None and packet.protocol == layer.protocol:
             size = 8 if layer.protocol == UDP else 20 + len(packet.options)
-            places = [
-                one._replace(offset=one.offset - size) for one in pieces.values() if one.size >= 0
-            ]
+            places = [one for one in pieces.values() if not one.is_assembled]  # ids are used again
             self._places[packet.frame] = places
-            for key, one in pieces.items():  # the id may be used again
-                pieces[key] = one._replace(size=-1)
+            for one in places:
+                one.offset, one.is_assembled = one.offset - size, True
         return True
 
     def _add_icmp(self, record: Record, layer: Layer, packet: Packet) -> bool:
@@ -152,7 +168,7 @@ class PacketScrubber:
         except IndexError:
             return False
         content, quoted = inner.content(), error.quoted
-        header = b"" if inner.offset else transport_header(inner.protocol, content)
+        header = inner.transport_header()
         rest = content[len(header) :]
         payload = b""
         if inner.protocol == UDP and DNS_PORT in (quoted.source_port, quoted.destination_port):
@@ -166,7 +182,8 @@ class PacketScrubber:
             pseudo_header = (len(summed) + 2).to_bytes(4) + ICMPV6.to_bytes(4)
             summed = self._renaming.pair(layer.hosts) + pseudo_header + summed
         headers = message[:2] + checksum(summed) + headers
-        self._places[packet.frame] = [self._write(record, layer, UNCLAIMED, headers, payload)]
+        place = self._write(record, layer, UNCLAIMED, headers, len(payload), payload)
+        self._places[packet.frame] = [place]
         return True
 
     def _packet(self, flow: Flow, packet: Packet) -> None:
@@ -206,7 +223,7 @@ class PacketScrubber:
             return DNS_PORT in ports
         if flow.server[1] in self._announced:
             return True
-        unread = flow.cedar is None or (self.info.clipped > 0 and not flow.cedar.foreign)
+        unread = flow.cedar is None or (self._capture.info.clipped > 0 and not flow.cedar.foreign)
         return unread and min(ports) >= _FIRST_UNPRIVILEGED_PORT
 
 

@@ -34,6 +34,7 @@ _SPECIAL: Final = {
     172: range(16, 32),
     192: range(168, 169),
 }
+_TELLING: Final = frozenset({0, 10, 127, *_SPECIAL})  # first octets that give a class
 
 
 class Renaming:
@@ -140,9 +141,7 @@ class Renaming:
                 range(10) if octet < 10 else range(10, 100) if octet < 100 else range(100, 256)
             )
             if index == 0:
-                choices = [
-                    one for one in choices if one < 224 and one not in (0, 10, 127, *_SPECIAL)
-                ]
+                choices = [one for one in choices if one < 224 and one not in _TELLING]
             elif index == 1 and first in _SPECIAL:
                 special = _SPECIAL[first]
                 choices = [one for one in choices if (one in special) == (octet in special)]

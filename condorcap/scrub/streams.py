@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from typing import Final, NamedTuple
+from typing import Final
 
 from condorcap.scrub.messages import scrub_payload
 from condorcap.scrub.spool import Place, Spool
-from condorcap.scrub.values import FILLER, Values, filler
+from condorcap.scrub.values import Values, filler
 from condorcap.traffic.flow import TcpFlow
 from dissectors.cedar.message import Message
 from dissectors.cedar.resync import HEADER, HEADER_WITH_MAC
@@ -23,10 +23,13 @@ _SEARCHED: Final = 4 * FRAME_SIZE  # a search for frames may yet find one this f
 _BOOKKEEPING: Final = 300
 
 
-class _Segment(NamedTuple):
-    seq: int
-    payload: bytes
-    places: list[Place]
+class _Segment:
+    __slots__ = ("payload", "places", "seq")
+
+    def __init__(self, packet: Packet, places: list[Place]) -> None:
+        self.seq = packet.seq
+        self.payload = packet.payload
+        self.places = places
 
 
 class _Stream:
@@ -65,7 +68,7 @@ class Streams:
                 self._spool.fill(places, offset - start, data)
             if start + len(packet.payload) <= stream.done:
                 return
-        stream.waiting.append(_Segment(packet.seq, packet.payload, places))
+        stream.waiting.append(_Segment(packet, places))
         self._count(stream, len(packet.payload) + _BOOKKEEPING)
         if stream.held > stream.review_at:
             self._review(flow, side, stream)
@@ -183,8 +186,9 @@ def _framed(message: Message, payload: bytes) -> bytes | None:
         header_size, sizes = HEADER, [*sizes, 0]
     parts, at = [], 0
     for number, size in enumerate(sizes, 1):
-        header = bytes([number == len(sizes)]) + size.to_bytes(4)
-        parts += [header.ljust(header_size, FILLER), payload[at : at + size].ljust(size, FILLER)]
+        header = (b"\1" if number == len(sizes) else b"\0") + size.to_bytes(4, "big")
+        body = payload[at : at + size]
+        parts += [header, filler(header_size - HEADER), body, filler(size - len(body))]
         at += size
     return b"".join(parts)
 

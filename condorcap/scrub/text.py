@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Callable
-from typing import Final, TypeVar
+from typing import Final
 
 from condorcap.scrub import harmless
+from condorcap.scrub.cache import Cache
 from condorcap.scrub.renaming import Renaming
 from dissectors.cedar.secrets import public_claim_id, redact_line
-
-_T = TypeVar("_T")
-_MOST_CACHED: Final = 50_000
-_LONGEST_CACHED: Final = 1000
 
 _CHARACTER: Final = r"[\w\x80-\U0010ffff]"
 _NAME: Final = rf"{_CHARACTER}++(?:(?:\.|-++){_CHARACTER}++)*+"
@@ -53,22 +49,6 @@ _NAMED: Final = re.compile(
 )
 
 
-class Cache(dict[_T, _T]):
-    """The results of a function, forgotten when they grow many."""
-
-    def __init__(self, function: Callable[[_T], _T]) -> None:
-        super().__init__()
-        self._function = function
-
-    def __missing__(self, key: _T) -> _T:
-        if len(self) >= _MOST_CACHED:
-            self.clear()
-        value = self._function(key)
-        if isinstance(key, (str, bytes)) and len(key) <= _LONGEST_CACHED:
-            self[key] = value
-        return value
-
-
 def blank(text: str) -> str:
     return "x" * len(text)
 
@@ -85,7 +65,7 @@ class Text:
         if self._labels != len(self.renaming.labels):  # a word that was blanked may now be a name
             self._labels = len(self.renaming.labels)
             self._chunks.clear()
-        text = " ".join(map(self._chunks.__getitem__, redact_line(text).split(" ")))
+        text = " ".join(self._chunks.each(redact_line(text).split(" ")))
         return _NAMED.sub(self._named, text)
 
     def words(self, text: str) -> str:

@@ -6,7 +6,8 @@ import re
 from typing import Final
 
 from condorcap.scrub import harmless
-from condorcap.scrub.text import Cache, Text, blank
+from condorcap.scrub.ads import ATTRIBUTE, Ads
+from condorcap.scrub.text import Text, blank
 from dissectors.cedar.secrets import is_secret_name, public_claim_id
 
 #: Like ciphertext, a run of these is no text, no small number and no frame header.
@@ -17,11 +18,11 @@ _LEADING_INTEGERS: Final = 24  # bytes
 _NEXT_ATTRIBUTE: Final = rb"ZKM\0|[A-Za-z_]\w = [ -~]{1,4000}\0"
 # Enciphered secrets have no length, so they end where dissectors.cedar.values takes them to end.
 _VALUE: Final = re.compile(
-    rb"(?P<count>(?:%s){0,2})(?P<ad>(?:[A-Za-z_][\w.]{0,200}+ = [^\0]*+\0|ZKM\0)++)"
+    rb"(?P<count>(?:%s){0,2})(?P<ad>(?:%s|ZKM\0)++)"
     rb"(?P<types>(?<!ZKM\0)(?:[\w ()]{0,40}\0){2}|)"
     rb"|(?<=ZKM\0).{9,}?(?P<end>(?=%s)|\0\0(?=\0{6}|<|\Z)|\Z)"
     rb"|(?P<integer>%s)|(?P<empty>\0)|(?P<string>[ -~\n]{4,}+)(?:\0|\Z)"
-    rb"|.+?(?=%s|\0{6}|\Z)" % (_INTEGER, _NEXT_ATTRIBUTE, _INTEGER, _NEXT_ATTRIBUTE),
+    rb"|.+?(?=%s|\0{6}|\Z)" % (_INTEGER, ATTRIBUTE, _NEXT_ATTRIBUTE, _INTEGER, _NEXT_ATTRIBUTE),
     re.DOTALL,
 )
 _CONSTANT: Final = re.compile(
@@ -41,30 +42,41 @@ class Values:
 
     def __init__(self, text: Text) -> None:
         self.text = text
-        self._attributes: Cache[bytes] = Cache(
-            lambda entry: self.attribute(entry.decode("latin-1")).encode("latin-1")
-        )
+        self._ads = Ads(self._entry)
 
     def scrub(self, data: bytes, placed: bool) -> bytes:
         """Unless a decoder has `placed` them, only the first few numbers are believed."""
-        parts = []
-        for found in _VALUE.finditer(data):
-            kind = found.lastgroup
-            if kind == "types":
-                entries = map(self._attributes.__getitem__, found["ad"].split(b"\0"))
-                types = found["types"]
-                if len(types) > 2:
-                    types = b"\0".join([self._words(one) for one in types.split(b"\0")])
-                parts += [found["count"], b"\0".join(entries), types]
-            elif kind == "string":
-                parts.append(self._string(found[kind]).ljust(len(found[0]), b"\0"))
-            elif kind == "end":
-                parts.append(found[kind].rjust(len(found[0]), FILLER))
-            elif kind and (placed or found.start() < _LEADING_INTEGERS or not any(found[0])):
-                parts.append(found[0])
-            else:
-                parts.append(filler(len(found[0])))
+        parts: list[bytes] = []
+        self.add_scrubbed(data, 0, placed, parts)
         return b"".join(parts)
+
+    def add_scrubbed(self, data: bytes, start: int, placed: bool, parts: list[bytes]) -> None:
+        at = start
+        while at < len(data):
+            believed = placed or at - start < _LEADING_INTEGERS
+            at = self._ads.add_plain(data, at, parts) or self._add_value(data, at, believed, parts)
+
+    def _entry(self, entry: bytes) -> bytes:
+        return self.attribute(entry.decode("latin-1")).encode("latin-1")
+
+    def _add_value(self, data: bytes, at: int, believed: bool, parts: list[bytes]) -> int:
+        found = _VALUE.match(data, at)
+        assert found is not None  # its last choice takes anything
+        kind, whole = found.lastgroup, found[0]
+        if kind == "types":
+            types = found["types"]
+            if len(types) > 2:
+                types = b"\0".join([self._words(one) for one in types.split(b"\0")])
+            parts += [found["count"], self._ads.entries(found["ad"]), types]
+        elif kind == "string":
+            parts.append(self._string(found["string"]).ljust(len(whole), b"\0"))
+        elif kind == "end":
+            parts.append(found["end"].rjust(len(whole), FILLER))
+        elif kind and (believed or not any(whole)):
+            parts.append(whole)
+        else:
+            parts.append(filler(len(whole)))
+        return at + len(whole)
 
     def piece(self, data: bytes) -> bytes:
         """What follows a hole starts in the middle of something, perhaps of a secret."""

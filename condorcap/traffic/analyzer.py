@@ -48,6 +48,7 @@ class Analyzer:
         self.latency = Latency()
         self.coverage = Coverage()
         self.ledger = Ledger(info.overruns, self.coverage, loss_interval)
+        self.counts_updates = True  # or else they skip the ledger, and go out as other messages
         self.now = 0  # the capture's time
         self.saw_condor = False  # selected or not
         self.since, self.until = 0, _FOREVER
@@ -204,7 +205,8 @@ class Analyzer:
                     self.latency.add_reply(flow, self.routes.of(flow), wait)
                 for hook in self.hooks.wait:
                     hook(flow, wait)
-            self._publish(flow, message, self.ledger.stream_message(flow, message))
+            is_update = self.counts_updates and self.ledger.stream_message(flow, message)
+            self._publish(flow, message, is_update)
         cedar.messages.clear()
 
     def _udp(self, packet: Packet) -> None:
@@ -243,7 +245,8 @@ class Analyzer:
             spread = message.last_time - message.time
             flow.note_delay(spread)
             self.latency.add(message.command_name, flow.server, REASSEMBLY, spread)
-        self._publish(flow, message, self.ledger.datagram(flow, message, evicted))
+        is_update = self.counts_updates and self.ledger.datagram(flow, message, evicted)
+        self._publish(flow, message, is_update)
 
     def _expire_datagrams(self, flow: UdpFlow, before: int, evicted: bool) -> None:
         if flow.stream is not None:

@@ -54,6 +54,9 @@ class PacketDecoder:
         self._depth: i64 = 0  # of the record in hand
         self._place: i64 = 0  # a digest of its link header and TTLs
 
+    def note_drops(self, count: int) -> None:
+        """The file says that so many packets were dropped before the next record."""
+
     def decode(
         self,
         link_type: i64,

@@ -171,7 +171,9 @@ LINK_TYPES: Final[dict[int, Callable[[bytes, int, int], int]]] = {
 
 
 def find_ip(link_type: int, data: bytes, start: int, end: int) -> int:
-    if link_type == _LINUX_COOKED_2:  # compiled, the table is too slow for `tcpdump -i any`
+    if link_type == ETHERNET:  # compiled, the table is too slow for the common ones
+        return _ethernet(data, start, end)
+    if link_type == _LINUX_COOKED_2:
         return _linux_cooked_2(data, start, end)
     if link_type == _LINUX_COOKED:
         return _linux_cooked(data, start, end)

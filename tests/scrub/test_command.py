@@ -9,7 +9,7 @@ from condorcap.capture.files import Capture
 from condorcap.capture.folder import Point, read_folder, write_manifest
 from condorcap.errors import CondorcapError
 from condorcap.scrub.renaming import Renaming
-from condorcap.scrub.values import Values
+from condorcap.scrub.text import Text
 from tests import commands, wire
 from tests.captures import (
     START,
@@ -63,10 +63,8 @@ def test_it_refuses_to_overwrite_or_to_post_the_mapping(original, tmp_path):
 
 
 def test_a_leak_leaves_no_output(original, tmp_path, monkeypatch):
-    scrub = Values.scrub
-    monkeypatch.setattr(
-        Values, "scrub", lambda self, data, placed: scrub(self, data, placed) and data
-    )
+    names = Text.names
+    monkeypatch.setattr(Text, "names", lambda self, text: names(self, text) and text)
     with pytest.raises(CondorcapError, match="would have remained"):
         commands.invoke("scrub", original, "-o", tmp_path / "a", "--mapping", tmp_path / "m")
     assert list(tmp_path.iterdir()) == [original]
