@@ -27,7 +27,7 @@ COMPILED = {
     "condorcap/observers/jobs": "calls claims conclusion dials filing progress register tracker",
     "condorcap/logs": "candidates line parser matcher sockets streams survey",
     "condorcap/scrub": "ads cache captures check datagrams headers messages packets records"
-    " renaming spool streams values",
+    " renaming sieve spool streams values",
 }
 # These gain nothing: they seldom run, or spend their time in a library.
 INTERPRETED = "__init__ ciphers dns icmp keys"

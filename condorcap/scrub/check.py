@@ -7,17 +7,20 @@ import string
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from condorcap.capture.files import Capture
 from condorcap.errors import CondorcapError
 from condorcap.scrub import harmless
-from condorcap.scrub.records import Record, Tap
 from condorcap.scrub.renaming import Renaming
 from dissectors.cedar.datagrams import FRAGMENT_HEADER, MAGIC
-from dissectors.limits import KIB, MIB
+from dissectors.limits import KIB, MIB, Overruns
 from dissectors.network.addresses import address_text
-from dissectors.packet import TCP
+from dissectors.network.decoder import PacketDecoder
+from dissectors.packet import TCP, Packet
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 _SHORTEST: Final = 5  # anything shorter turns up by chance
 _IN_A_WORD: Final = (string.ascii_letters + string.digits + ".-:").encode()
@@ -52,10 +55,11 @@ class _Searched:
         return separator.join([part for part in data.split(separator) if self.is_new(part)])
 
 
-class _Contents:
+class _Contents(PacketDecoder):
     """Of a scrubbed capture. Its headers are the plainest, and their numbers may spell anything."""
 
     def __init__(self, search: Callable[[bytes], None]) -> None:
+        super().__init__(Overruns())
         self._search = search
         self._searched = _Searched()
         self._payloads: list[bytes] = []
@@ -63,22 +67,27 @@ class _Contents:
         self.macs: set[bytes] = set()
         self.hosts: set[bytes] = set()
 
-    def take(self, record: Record) -> None:
-        data = record.data
-        self.macs.add(data[:12])
-        is_ipv4 = data[12] == _IPV4_TYPE
-        start, protocol = (34, data[23]) if is_ipv4 else (54, data[20])
-        self.hosts.add(data[26 if is_ipv4 else 22 : start])
-        if protocol == TCP and len(data) > start + 12:
-            start += (data[start + 12] >> 4) * 4
-        elif data[start + 8 : start + 8 + len(MAGIC)] == MAGIC:
-            start += 8 + FRAGMENT_HEADER
-        payload = data[start:]
+    def decode(
+        self, link_type: i64, data: bytes, start: i64, end: i64, wire_length: i64, time: int,
+        frame: int,
+    ) -> Packet | None:  # fmt: skip
+        is_ipv4 = data[start + 12] == _IPV4_TYPE
+        body, protocol = (
+            (start + 34, data[start + 23]) if is_ipv4 else (start + 54, data[start + 20])
+        )
+        self.macs.add(data[start : start + 12])
+        self.hosts.add(data[start + (26 if is_ipv4 else 22) : body])
+        if protocol == TCP and end > body + 12:
+            body += (data[body + 12] >> 4) * 4
+        elif data[body + 8 : body + 8 + len(MAGIC)] == MAGIC:
+            body += 8 + FRAGMENT_HEADER
+        payload = data[body:end]
         if self._searched.is_new(payload):
             self._payloads.append(payload.strip(_IN_A_WORD))  # a packet's end may cut a word
-            self._size += len(data)
+            self._size += len(payload)
         if self._size > _BATCH:
             self.flush()
+        return None
 
     def flush(self) -> None:
         self._search(_CUTS[0].join(self._payloads))
@@ -114,7 +123,7 @@ class Check:
 
     def _capture(self, path: Path, name: Path) -> None:
         capture, contents = Capture([path]), _Contents(partial(self._search, name=name))
-        capture.info.decoder = Tap(contents.take)
+        capture.info.decoder = contents
         for _ in capture.batches():
             pass
         contents.flush()

@@ -17,12 +17,12 @@ _MARK_SIZE: Final = 8
 
 
 class _Part:
-    __slots__ = ("header", "is_cut", "payload", "places", "size")
+    __slots__ = ("is_cut", "payload", "places", "size", "start")
 
-    def __init__(self, packet: Packet, header: bytes, places: list[Place]) -> None:
+    def __init__(self, packet: Packet, start: int, places: list[Place]) -> None:
         self.payload = packet.payload
-        self.header = header  # scrubbed already
-        self.size = len(packet.payload) - len(header)
+        self.start = start  # after its header
+        self.size = len(packet.payload) - start
         self.is_cut = len(packet.payload) < packet.length
         self.places = places
 
@@ -35,12 +35,12 @@ class Datagrams:
         self._hosts: Cache[bytes] = Cache(partial(values.text.renaming.digest, size=4))
 
     def packet(self, flow: int, packet: Packet, places: list[Place]) -> None:
-        payload, number, index, header = packet.payload, None, 0, b""
+        payload, number, index, start = packet.payload, None, 0, 0
         if datagrams.is_fragment(payload):
             number, index = datagrams.message_number(payload), payload[9] << 8 | payload[10]
-            header = self._fragment_header(payload)
-            self._spool.fill(places, 0, header)
-        part = _Part(packet, header, places)
+            start = FRAGMENT_HEADER
+            self._spool.begin(places, self._fragment_header(payload))
+        part = _Part(packet, start, places)
         earlier = self._pending.setdefault(flow, {}).setdefault(number, {}).setdefault(index, part)
         if earlier is not part:
             earlier.places = earlier.places + places
@@ -65,7 +65,7 @@ class Datagrams:
                 new = header + new
             at = 0
             for part in run:
-                self._spool.fill(part.places, 0, part.header + new[at : at + part.size])
+                self._spool.fill(part.places, part.start, new[at : at + part.size])
                 at += part.size
 
     def forget(self, flow: int) -> None:
@@ -116,4 +116,4 @@ def _content(run: list[_Part], message: DatagramMessage | None) -> bytes:
     size = sum(part.size for part in run)
     if message is not None and message.complete and len(message.payload) == size:
         return message.payload
-    return b"".join([part.payload[len(part.header) :] for part in run])
+    return b"".join([part.payload[part.start :] for part in run])

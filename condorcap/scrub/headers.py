@@ -78,8 +78,8 @@ class Layer:
         length = size + (len(self._fragment) if self.is_ipv6 else 20)
         field = (length if length <= 0xFFFF else 0).to_bytes(2, "big")
         if not self.is_ipv6:
-            service, middle = data[start + 1 : start + 2], data[start + 4 : start + 10]
-            return b"".join([b"\x45", service, field, middle, b"\0\0", hosts])
+            first = b"\x45" + data[start + 1 : start + 2] + field
+            return first + data[start + 4 : start + 10] + b"\0\0" + hosts
         following = _FRAGMENT_HEADER if self._fragment else self.protocol
         first = bytes([data[start], data[start + 1] & 0xF0, 0, 0])
         return first + field + bytes([following, data[start + 7]]) + hosts + self._fragment

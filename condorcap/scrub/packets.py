@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from typing import Final, NamedTuple
+from typing import Final
 
 from condorcap.capture.files import Capture
 from condorcap.scrub.datagrams import Datagrams
 from condorcap.scrub.headers import NO_CHECKSUM, Layer, checksum, innermost_layer, link_header
 from condorcap.scrub.lookups import scrub_dns
 from condorcap.scrub.records import Record, Tap
-from condorcap.scrub.spool import UNCLAIMED, Place, Spool
+from condorcap.scrub.spool import UNCLAIMED, Place, Span, Spool
 from condorcap.scrub.streams import Streams
 from condorcap.scrub.values import FILLER, Values
 from condorcap.traffic.analyzer import Analyzer
@@ -27,14 +27,6 @@ _FIRST_UNPRIVILEGED_PORT: Final = 1024
 _ANNOUNCED_PORTS: Final = ("port", "syscall_port", "log_port")  # by the standard universe
 
 
-class Span(NamedTuple):
-    """One file's part of the spool."""
-
-    start: int
-    end: int
-    dropped: int | None
-
-
 class PacketScrubber:
     def __init__(self, capture: Capture, spool: Spool, values: Values) -> None:
         self._capture = capture
@@ -43,8 +35,8 @@ class PacketScrubber:
         self._streams, self._datagrams = Streams(spool, values), Datagrams(spool, values)
         self._decoder, capture.info.decoder = capture.info.decoder, Tap(self._take)
         self._first_frames = capture.info.first_frames
-        self._files = 0  # that were reached when the latest record came
-        self.spans: list[Span] = []  # of the files that have records
+        self._reached = 0  # files, as of the latest record
+        self.files: list[tuple[Span, int | None]] = []  # those with records, and their drops
         self._dropped = 0  # in those
         self._analyzer = Analyzer(capture.info)
         self._places: dict[int, list[Place]] = {}  # by frame, until the analyzer has seen it
@@ -75,9 +67,9 @@ class PacketScrubber:
         return owner < len(self._kept_flows) and self._kept_flows[owner] > 0
 
     def _take(self, record: Record) -> Packet | None:
-        if len(self._first_frames) > self._files:
+        if len(self._first_frames) > self._reached:
             self._end_file()
-            self._files = len(self._first_frames)
+            self._reached = len(self._first_frames)
         data = record.data
         packet = self._decoder.decode(
             record.link_type, data, 0, len(data), record.wire_size, record.time, record.frame
@@ -87,10 +79,10 @@ class PacketScrubber:
         return packet
 
     def _end_file(self) -> None:
-        if self._files:
-            start, dropped = self.spans[-1].end if self.spans else 0, self._capture.info.dropped
+        if self._reached:
+            dropped = self._capture.info.dropped
             own = None if dropped is None else dropped - self._dropped
-            self.spans.append(Span(start, self._spool.flush(), own))
+            self.files.append((self._spool.end_span(), own))
             self._dropped = dropped or 0
 
     def _add(self, record: Record, packet: Packet | None) -> bool:

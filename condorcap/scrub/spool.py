@@ -4,30 +4,38 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import BinaryIO, Final
+from typing import BinaryIO, Final, NamedTuple
 
 from condorcap.capture.records import u32
-from condorcap.scrub.records import PACKET_DATA, Record, packet_frame
+from condorcap.scrub.records import PACKET_DATA, Record, file_start, packet_frame
 from condorcap.scrub.values import filler
 from dissectors.limits import KIB
 
 UNCLAIMED: Final = 0  # other owners are flow ids, or negative
 
-# Each pcapng block follows its owner and the count of drops before it.
-_LABEL_SIZE: Final = 8
+# A block's label has its owner, the count of drops before it, and a copy of its head.
+_LABEL_SIZE: Final = 8 + PACKET_DATA
+_LABELS_AT_ONCE: Final = 1024 * _LABEL_SIZE
 _OWNER_BIAS: Final = 1 << 31
-_BATCH: Final = 512 * KIB
+_BATCH: Final = 256 * KIB
 _BOOKKEEPING: Final = 200
 
-Block = tuple[int, int, bytes]  # its owner, the drops before it, and itself
+Label = tuple[int, int, bytes]
+
+
+class Span(NamedTuple):
+    """Some blocks in a row."""
+
+    start: int  # in the file
+    labels: range
 
 
 class Place:
     """One record, and the part of a packet's payload that it holds."""
 
     __slots__ = (
-        "drops", "headers", "is_assembled", "offset", "owner", "payload", "position", "size",
-        "start", "time", "uncaptured",
+        "drops", "headers", "is_assembled", "label", "offset", "owner", "payload", "position",
+        "size", "time", "uncaptured",
     )  # fmt: skip
 
     def __init__(
@@ -42,16 +50,19 @@ class Place:
         self.uncaptured = uncaptured
         self.offset = 0  # in the packet's payload, which IP may have fragmented
         self.is_assembled = False  # such a fragment has found its packet
-        self.start = -1  # in the file, once it is there
+        self.label = -1  # its position, once it is written
         self.position = -1  # of its payload
 
 
 class Spool:
     """No byte of a packet's own payload is ever written here."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._written = 0
+    def __init__(self, file: BinaryIO, labels: BinaryIO) -> None:
+        self.file = file  # as pcapng, which it stays if no block is left out
+        self._labels = labels
+        self._written = file.write(file_start())
+        self._labelled = 0
+        self._span_start, self._span_label = self._written, 0
         # The latest two batches wait in memory, where nearly all are filled in.
         self._older: list[Place] = []
         self._newer: list[Place] = []
@@ -66,8 +77,17 @@ class Spool:
     def claim(self, places: list[Place], owner: int) -> None:
         for place in places:
             place.owner = owner
-            if place.start >= 0:
-                os.pwrite(self._file.fileno(), _label(place), place.start)
+            if place.label >= 0:
+                os.pwrite(self._labels.fileno(), _owner_and_drops(place), place.label)
+
+    def begin(self, places: list[Place], header: bytes) -> None:
+        """As `fill`, for the first bytes of a payload, which nothing will overwrite."""
+        place = places[0]
+        if len(places) > 1 or place.label >= 0 or place.payload or place.offset:
+            self.fill(places, 0, header)
+        else:  # so that the rest can be put in whole
+            place.headers = place.headers + header
+            place.offset, place.size = len(header), place.size - len(header)
 
     def fill(self, places: list[Place], offset: int, data: bytes) -> None:
         """Puts `data` at that offset of one packet's payload. What lies outside it is left out."""
@@ -77,59 +97,57 @@ class Spool:
             if start >= end:
                 continue
             part = data if len(data) == end - start else data[start - shift : end - shift]
-            if place.start >= 0:
-                os.pwrite(self._file.fileno(), part, place.position + start)
+            if place.label >= 0:
+                os.pwrite(self.file.fileno(), part, place.position + start)
             elif len(part) == place.size:
                 place.payload = part
             else:
                 before = place.payload or filler(place.size)
                 place.payload = before[:start] + part + before[end:]
 
-    def flush(self) -> int:
-        """Gives the position after all that was added."""
+    def end_span(self) -> Span:
+        """All that was added since the previous call."""
         self._write_older()
         self._write_older()
-        return self._written
+        span = Span(self._span_start, range(self._span_label, self._labelled, _LABELS_AT_ONCE))
+        self._span_start, self._span_label = self._written, self._labelled
+        return span
 
-    def blocks(self, start: int, end: int) -> Iterator[tuple[list[Block], int]]:
-        """Batches of them between two such positions, each with the position after it."""
-        wanted = _BATCH
-        while start < end:
-            data = os.pread(self._file.fileno(), min(wanted, end - start), start)
-            batch, size = _whole_blocks(data)
-            start, wanted = start + size, _BATCH if batch else 2 * wanted
-            yield batch, start
+    def labels(self, span: Span) -> Iterator[list[Label]]:
+        for start in span.labels:
+            size = min(_LABELS_AT_ONCE, span.labels.stop - start)
+            yield _read_labels(os.pread(self._labels.fileno(), size, start))
+
+    def read(self, start: int, size: int) -> bytes:
+        return os.pread(self.file.fileno(), size, start)
 
     def _write_older(self) -> None:
-        parts: list[bytes] = []
+        blocks: list[bytes] = []
+        labels: list[bytes] = []
         for place in self._older:
-            before, after = packet_frame(
-                place.time, len(place.headers) + place.size, place.uncaptured
+            head, tail = packet_frame(place.time, len(place.headers) + place.size, place.uncaptured)
+            blocks.extend((head, place.headers, place.payload or filler(place.size), tail))
+            labels.append(_owner_and_drops(place) + head)
+            place.label, place.position = (
+                self._labelled,
+                self._written + PACKET_DATA + len(place.headers),
             )
-            parts.append(_label(place) + before + place.headers)
-            parts.append(place.payload or filler(place.size))
-            parts.append(after)
-            place.start = self._written
-            place.position = place.start + _LABEL_SIZE + PACKET_DATA + len(place.headers)
             place.headers = place.payload = b""
-            self._written = place.position + place.size + len(after)
-        self._file.write(b"".join(parts))
-        self._file.flush()
+            self._labelled += _LABEL_SIZE
+            self._written = place.position + place.size + len(tail)
+        for file, parts in ((self.file, blocks), (self._labels, labels)):
+            file.write(b"".join(parts))
+            file.flush()
         self._older, self._newer, self._newer_size = self._newer, [], 0
 
 
-def _label(place: Place) -> bytes:
-    return (place.drops << 32 | place.owner + _OWNER_BIAS).to_bytes(_LABEL_SIZE, "little")
+def _owner_and_drops(place: Place) -> bytes:
+    return (place.drops << 32 | place.owner + _OWNER_BIAS).to_bytes(8, "little")
 
 
-def _whole_blocks(data: bytes) -> tuple[list[Block], int]:
-    found, at = [], 0
-    while at + _LABEL_SIZE + PACKET_DATA <= len(data):
-        start = at + _LABEL_SIZE
-        end = start + int(u32(data, start + 4, False))
-        if end > len(data):
-            break
+def _read_labels(data: bytes) -> list[Label]:
+    labels = []
+    for at in range(0, len(data), _LABEL_SIZE):
         owner, drops = int(u32(data, at, False)) - _OWNER_BIAS, int(u32(data, at + 4, False))
-        found.append((owner, drops, data[start:end]))
-        at = end
-    return found, at
+        labels.append((owner, drops, data[at + 8 : at + _LABEL_SIZE]))
+    return labels

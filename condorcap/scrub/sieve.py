@@ -1,0 +1,77 @@
+"""Makes a capture file of the spooled blocks that stay."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import BinaryIO, Final
+
+from condorcap.capture.records import u32
+from condorcap.scrub import records
+from condorcap.scrub.spool import Span, Spool
+from dissectors.limits import KIB
+
+_CHUNK: Final = 256 * KIB
+# An empty datagram from and to 0.0.0.0:9. Silences are measured to the ends of a capture, so it
+# stands in for a file's first or last packet where that is left out.
+_MARKER: Final = bytes.fromhex(
+    "000000000000 000000000000 0800 4500001c 00000000 40110000 00000000 00000000 00090009 00080000"
+)
+
+
+class Sieve:
+    """`out` may be the spool's own file, so nothing is written past what has been read."""
+
+    def __init__(self, spool: Spool, keeps: Callable[[int], bool], out: BinaryIO) -> None:
+        self._spool = spool
+        self._keeps = keeps
+        self._out = out
+        self._held = records.file_start()  # for want of room
+        self._start = self._end = 0  # of blocks in the spool that stay as they are
+
+    def write(self, span: Span, dropped: int | None) -> int:
+        """Gives the number of packets that stay."""
+        kept = drops = 0
+        head = taken = b""  # of the latest block, and of the latest that is in the file
+        self._start = self._end = span.start
+        for batch in self._spool.labels(span):
+            for owner, own_drops, head in batch:
+                size, is_kept = int(u32(head, 4, False)), self._keeps(owner)
+                drops += own_drops
+                if is_kept and not drops:
+                    self._end += size
+                else:
+                    self._copy()
+                    if is_kept or not taken:
+                        block = self._spool.read(self._end, size) if is_kept else _marker(head)
+                        self._put(records.with_drops(block, drops))
+                    self._start = self._end = self._end + size
+                if is_kept or not taken:
+                    kept, drops, taken = kept + is_kept, 0, head
+        self._copy()
+        if records.time_of(head) > records.time_of(taken) or drops:
+            self._held += records.with_drops(_marker(head), drops)
+        if dropped is not None:
+            self._held += records.statistics_block(records.time_of(head), dropped)
+        self._out.write(self._held)
+        return kept
+
+    def _copy(self) -> None:
+        if self._start == self._end:
+            return
+        self._put(b"")
+        if self._out is self._spool.file and not self._held and self._start == self._out.tell():
+            self._start = self._out.seek(self._end)  # they are in place already
+        while self._start < self._end:
+            data = self._spool.read(self._start, min(_CHUNK, self._end - self._start))
+            self._start += len(data)
+            self._put(data)
+
+    def _put(self, data: bytes) -> None:
+        data, room = self._held + data, self._start - self._out.tell()
+        self._out.write(data if len(data) <= room else data[:room])
+        self._held = data[room:]
+
+
+def _marker(head: bytes) -> bytes:
+    before, after = records.packet_frame(records.time_of(head), len(_MARKER), 0)
+    return before + _MARKER + after
