@@ -17,6 +17,7 @@ _AFTER_ADDRESS: Final = b'>"\0'
 _AFTER_STRING: Final = b'"\0'
 _NO_TYPES: Final = bytes(2)
 _AFTER_AD: Final = bytes(3)
+_BETWEEN_ADS: Final = _AFTER_AD + bytes(INTEGER_SIZE - 1)  # with a count below 256
 
 
 class Ads:
@@ -37,7 +38,15 @@ class Ads:
             if small_integer(data, at) is None or not starts_ad(data, start, False):
                 return 0
             start += INTEGER_SIZE
-        end: int = data.find(_AFTER_AD, start) + 1
+        return self._add(data, at, start, data.find(_AFTER_AD, start) + 1, parts)
+
+    def add_first(self, data: bytes, at: int, parts: list[bytes]) -> int:
+        """Likewise, for the first of two. The second is short, so a search from behind is quick."""
+        start = at + INTEGER_SIZE
+        end: int = data.rfind(_BETWEEN_ADS, start) + 1
+        return self._add(data, at, start, end, parts) if starts_ad(data, at, False) else 0
+
+    def _add(self, data: bytes, at: int, start: int, end: int, parts: list[bytes]) -> int:
         runs = self._long_runs.each(data[start:end].split(_AFTER_ADDRESS))
         if sum(len(run) for run in runs) != end - start:
             return 0

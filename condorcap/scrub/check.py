@@ -30,8 +30,8 @@ _IPV6: Final = re.compile(r"\b[0-9a-f]++(?::[0-9a-f]*+){2,}")
 # Ever finer cuts, none of which falls within a word.
 _CUTS: Final = (b' = "<', b' = "', b"\0")
 _IPV4_TYPE: Final = 8
-_BATCH: Final = 128 * KIB
-_MOST_REMEMBERED: Final = 4 * MIB
+_BATCH: Final = 32 * KIB
+_MOST_REMEMBERED: Final = 8 * MIB
 _BOOKKEEPING: Final = 100
 
 

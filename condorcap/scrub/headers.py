@@ -72,17 +72,23 @@ class Layer:
     def content(self) -> bytes:
         return self._data[self.body : self.body + self.size]
 
-    def header(self, renaming: Renaming, size: int) -> bytes:
+    def add_header(self, parts: list[bytes], renaming: Renaming, size: int) -> None:
         """For content of that size, and without options, extensions and flow label."""
         data, start, hosts = self._data, self._start, renaming.pair(self.hosts)
         length = size + (len(self._fragment) if self.is_ipv6 else 20)
-        field = (length if length <= 0xFFFF else 0).to_bytes(2, "big")
-        if not self.is_ipv6:
-            first = b"\x45" + data[start + 1 : start + 2] + field
-            return first + data[start + 4 : start + 10] + b"\0\0" + hosts
-        following = _FRAGMENT_HEADER if self._fragment else self.protocol
-        first = bytes([data[start], data[start + 1] & 0xF0, 0, 0])
-        return first + field + bytes([following, data[start + 7]]) + hosts + self._fragment
+        length = length if length <= 0xFFFF else 0
+        if self.is_ipv6:
+            following = _FRAGMENT_HEADER if self._fragment else self.protocol
+            parts.append(bytes([data[start], data[start + 1] & 0xF0, 0, 0]) + length.to_bytes(2))
+            parts.append(bytes([following, data[start + 7]]) + hosts + self._fragment)
+            return
+        if data[start] == 0x45 and data[start + 2] * 256 + data[start + 3] == length:
+            parts.append(data[start : start + 10])
+        else:
+            parts.append(bytes([0x45, data[start + 1]]) + length.to_bytes(2))
+            parts.append(data[start + 4 : start + 10])
+        parts.append(b"\0\0")
+        parts.append(hosts)
 
     def transport_header(self) -> bytes:
         """As much of it as was captured."""

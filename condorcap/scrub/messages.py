@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import Final
 
 from condorcap.scrub import harmless
@@ -39,15 +38,11 @@ def scrub_payload(message: Message, values: Values, start: int = 0) -> tuple[byt
         return _still_clear(data, scrub_authentication(data, values.text)), True
     at = max(start, min(message.body, len(data)))
     parts = [values.scrub(data[start:at], True)]
-    if message.name == "update" and not message.damaged:  # nothing but ads, so it needs no decoder
-        values.add_scrubbed(data, at, False, parts)
+    if message.name == "update" and not message.damaged:
+        values.add_update(data, at, parts)
         return _joined(data, start, parts), False
     reader = message.reader()
-    fields = _Ends(reader)
-    if message.decoder is not None and data:
-        with suppress(Malformed):
-            message.decoder(reader, fields)
-    for name, value, end in fields.ends:
+    for name, value, end in _fields(message, reader):
         if reader.confidential and end == len(data):
             parts.append(filler(end - at))
         elif end > at:
@@ -56,6 +51,18 @@ def scrub_payload(message: Message, values: Values, start: int = 0) -> tuple[byt
     if at < len(data):
         parts.append(values.scrub(data[at:], reader.remaining == 0))
     return _joined(data, start, parts), reader.confidential
+
+
+def _fields(message: Message, reader: Reader) -> list[tuple[str, object, int]]:
+    """Each with its end, as far as they can be read."""
+    if message.decoder is None or not message.payload:
+        return []
+    fields = _Ends(reader)
+    try:  # noqa: SIM105 (compiled, `suppress` is slow)
+        message.decoder(reader, fields)
+    except Malformed:
+        pass
+    return fields.ends
 
 
 def _joined(data: bytes, start: int, parts: list[bytes]) -> bytes:

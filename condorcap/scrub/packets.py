@@ -55,9 +55,8 @@ class PacketScrubber:
     def read(self) -> None:
         for batch in self._capture.batches():
             self._analyzer.feed(batch)
-            for packet in batch:
-                if packet.frame in self._places:
-                    del self._places[packet.frame]
+            last = batch[-1].frame  # later ones are held back while their order is in doubt
+            self._places = {frame: one for frame, one in self._places.items() if frame > last}
         self._analyzer.finish()
         self._end_file()
 
@@ -113,9 +112,10 @@ class PacketScrubber:
     ) -> Place:
         """Without a payload, `size` bytes are left blank."""
         uncaptured = layer.size - layer.captured
-        ip = layer.header(self._renaming, len(header) + size + uncaptured)
-        headers = link_header(record, layer, self._renaming) + ip + header
-        place = Place(record, owner, headers, size, uncaptured)
+        parts = [link_header(record, layer, self._renaming)]
+        layer.add_header(parts, self._renaming, len(header) + size + uncaptured)
+        parts.append(header)
+        place = Place(record, owner, b"".join(parts), size, uncaptured)
         place.payload = payload
         self._spool.add(place)
         return place
@@ -168,7 +168,9 @@ class PacketScrubber:
         elif inner.protocol == UDP and looks_like_cedar(quoted):
             payload = self._datagrams.alone(rest)
         payload = payload[: len(rest)].ljust(len(rest), FILLER)
-        headers = (error.mtu or 0).to_bytes(4) + inner.header(self._renaming, inner.size) + header
+        parts = [(error.mtu or 0).to_bytes(4)]
+        inner.add_header(parts, self._renaming, inner.size)
+        headers = b"".join(parts) + header
         summed = message[:2] + headers + payload
         if layer.protocol == ICMPV6:
             pseudo_header = (len(summed) + 2).to_bytes(4) + ICMPV6.to_bytes(4)

@@ -66,11 +66,10 @@ def file_start() -> bytes:
 
 def packet_frame(time: int, captured: int, uncaptured: int) -> tuple[bytes, bytes]:
     """What stands before and after a packet's bytes in its block."""
-    padding = _PADDINGS[captured % 4]
-    size = PACKET_DATA + captured + len(padding) + 4
+    size = PACKET_DATA + (captured + 3) // 4 * 4 + 4
     on_wire = min(captured + uncaptured, 0xFFFFFFFF)
     start: bytes = _pack_packet(_PACKET, size, 0, time >> 32, time & 0xFFFFFFFF, captured, on_wire)
-    return start, padding + size.to_bytes(4, "little")
+    return start, _PADDINGS[captured % 4] + start[4:8]
 
 
 def with_drops(block: bytes, drops: int) -> bytes:

@@ -17,7 +17,7 @@ UNCLAIMED: Final = 0  # other owners are flow ids, or negative
 _LABEL_SIZE: Final = 8 + PACKET_DATA
 _LABELS_AT_ONCE: Final = 1024 * _LABEL_SIZE
 _OWNER_BIAS: Final = 1 << 31
-_BATCH: Final = 256 * KIB
+_BATCH: Final = 384 * KIB  # more than is read at once, which is spooled before it is analyzed
 _BOOKKEEPING: Final = 200
 
 Label = tuple[int, int, bytes]

@@ -11,7 +11,7 @@ from condorcap.scrub.cache import Cache
 from condorcap.scrub.renaming import Renaming
 from dissectors.cedar.secrets import public_claim_id, redact_line
 
-_CHARACTER: Final = r"[\w\x80-\U0010ffff]"
+_CHARACTER: Final = r"[^\0-/:-@\[-^`{-\x7f]"  # \w and all beyond ASCII, but far quicker to compile
 _NAME: Final = rf"{_CHARACTER}++(?:(?:\.|-++){_CHARACTER}++)*+"
 _IPV4: Final = r"\d{1,3}(?:\.\d{1,3}){3}(?!\d)"
 _HEX: Final = "[0-9A-Fa-f]"
@@ -59,17 +59,23 @@ class Text:
     def __init__(self, renaming: Renaming) -> None:
         self.renaming = renaming
         self._chunks: Cache[str] = Cache(lambda chunk: _TOKEN.sub(self._token, chunk))
+        self._words: Cache[str] = Cache(lambda text: self.line(text)[: len(text)].ljust(len(text)))
         self._labels = 0
 
     def line(self, text: str) -> str:
-        if self._labels != len(self.renaming.labels):  # a word that was blanked may now be a name
-            self._labels = len(self.renaming.labels)
-            self._chunks.clear()
+        self._catch_up()
         text = " ".join(self._chunks.each(redact_line(text).split(" ")))
         return _NAMED.sub(self._named, text)
 
     def words(self, text: str) -> str:
-        return self.line(text)[: len(text)].ljust(len(text))
+        self._catch_up()
+        return self._words.of(text)
+
+    def _catch_up(self) -> None:
+        if self._labels != len(self.renaming.labels):  # a word that was blanked may now be a name
+            self._labels = len(self.renaming.labels)
+            self._chunks.clear()
+            self._words.clear()
 
     def names(self, text: str) -> str:
         """Every word is a name, whatever it looks like."""

@@ -47,10 +47,14 @@ class Values:
     def scrub(self, data: bytes, placed: bool) -> bytes:
         """Unless a decoder has `placed` them, only the first few numbers are believed."""
         parts: list[bytes] = []
-        self.add_scrubbed(data, 0, placed, parts)
+        self._add_all(data, 0, placed, parts)
         return b"".join(parts)
 
-    def add_scrubbed(self, data: bytes, start: int, placed: bool, parts: list[bytes]) -> None:
+    def add_update(self, data: bytes, start: int, parts: list[bytes]) -> None:
+        """It is nothing but ads, and so needs no decoder."""
+        self._add_all(data, self._ads.add_first(data, start, parts) or start, False, parts)
+
+    def _add_all(self, data: bytes, start: int, placed: bool, parts: list[bytes]) -> None:
         at = start
         while at < len(data):
             believed = placed or at - start < _LEADING_INTEGERS
