@@ -13,6 +13,7 @@ from condorcap.scrub.packets import PacketScrubber
 from condorcap.scrub.sieve import Sieve
 from condorcap.scrub.spool import Spool
 from condorcap.scrub.values import Values
+from dissectors.limits import MIB
 
 
 @dataclass
@@ -26,7 +27,10 @@ class Tally:
 
 def scrub_point(paths: Sequence[str], target: Path, values: Values, tally: Tally) -> None:
     """Into `target`, and any later files into `target` with a number added."""
-    with target.open("x+b") as first, tempfile.TemporaryFile(dir=target.parent) as labels:
+    with (
+        target.open("x+b", buffering=MIB) as first,
+        tempfile.TemporaryFile(dir=target.parent) as labels,
+    ):
         spool, capture = Spool(first, labels), Capture(paths)
         scrubber = PacketScrubber(capture, spool, values)
         scrubber.read()

@@ -126,7 +126,9 @@ class Spool:
         labels: list[bytes] = []
         for place in self._older:
             head, tail = packet_frame(place.time, len(place.headers) + place.size, place.uncaptured)
-            blocks.extend((head, place.headers, place.payload or filler(place.size), tail))
+            blocks.append(head + place.headers)
+            blocks.append(place.payload or filler(place.size))
+            blocks.append(tail)
             labels.append(_owner_and_drops(place) + head)
             place.label, place.position = (
                 self._labelled,
@@ -135,9 +137,10 @@ class Spool:
             place.headers = place.payload = b""
             self._labelled += _LABEL_SIZE
             self._written = place.position + place.size + len(tail)
-        for file, parts in ((self.file, blocks), (self._labels, labels)):
-            file.write(b"".join(parts))
-            file.flush()
+        self.file.writelines(blocks)  # joined, they would cost new pages of memory each time
+        self.file.flush()
+        self._labels.write(b"".join(labels))
+        self._labels.flush()
         self._older, self._newer, self._newer_size = self._newer, [], 0
 
 
