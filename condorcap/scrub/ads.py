@@ -8,25 +8,36 @@ from typing import Final
 
 from condorcap.scrub.cache import Cache
 from dissectors.cedar.values import INTEGER_SIZE, small_integer, starts_ad
+from dissectors.limits import MIB
 
 ATTRIBUTE: Final = rb"[A-Za-z_][\w.]{0,200}+ = [^\0]*+\0"
 
 _ATTRIBUTES: Final = re.compile(rb"(?:%s)++" % ATTRIBUTE)
-# Where a long run ends, and where a short one does.
-_AFTER_ADDRESS: Final = b'>"\0'
 _AFTER_STRING: Final = b'"\0'
+_ROOM: Final = 16 * MIB
+_BOOKKEEPING: Final = 200
 _NO_TYPES: Final = bytes(2)
 _AFTER_AD: Final = bytes(3)
 _BETWEEN_ADS: Final = _AFTER_AD + bytes(INTEGER_SIZE - 1)  # with a count below 256
 
 
-class Ads:
-    """A run that is not all attributes comes out short, which shows in the length of its ad."""
+class _Run:
+    """Attributes up to and with one whose value is a string, or else up to the end of an ad."""
 
+    __slots__ = ("next", "original", "scrubbed")
+
+    def __init__(self, original: bytes, scrubbed: bytes) -> None:
+        self.original = original
+        self.scrubbed = scrubbed
+        self.next: _Run | None = None  # what followed it last time, and so will most likely again
+
+
+class Ads:
     def __init__(self, scrub_attribute: Callable[[bytes], bytes]) -> None:
         self._attributes: Cache[bytes] = Cache(scrub_attribute)
-        self._short_runs: Cache[bytes] = Cache(self._short_run)
-        self._long_runs: Cache[bytes] = Cache(self._long_run)
+        self._runs: dict[bytes, _Run] = {}
+        self._latest = _Run(b"", b"")
+        self._size = 0
 
     def entries(self, data: bytes) -> bytes:
         return b"\0".join(self._attributes.each(data.split(b"\0")))
@@ -47,22 +58,38 @@ class Ads:
         return self._add(data, at, start, end, parts) if starts_ad(data, at, False) else 0
 
     def _add(self, data: bytes, at: int, start: int, end: int, parts: list[bytes]) -> int:
-        runs = self._long_runs.each(data[start:end].split(_AFTER_ADDRESS))
-        if sum(len(run) for run in runs) != end - start:
+        taken, run = [data[at:start]], self._latest
+        while start < end:
+            guess = run.next
+            if (
+                guess is None
+                or data[start : min(start + len(guess.original), end)] != guess.original
+            ):
+                guess = run.next = self._run_at(data, start, end)
+                if guess is None:
+                    return 0
+            run = self._latest = guess
+            taken.append(run.scrubbed)
+            start += len(run.original)
+        if start != end:
             return 0
-        parts.append(data[at:start])
-        parts.extend(runs)
+        parts.extend(taken)
         parts.append(_NO_TYPES)
         return end + len(_NO_TYPES)
 
-    def _long_run(self, run: bytes) -> bytes:
-        return b"".join(self._short_runs.each(_ended(run, _AFTER_ADDRESS).split(_AFTER_STRING)))
+    def _run_at(self, data: bytes, start: int, end: int) -> _Run | None:
+        """None unless it is all attributes."""
+        stop: int = data.find(_AFTER_STRING, start, end)
+        original = data[start : end if stop < 0 else stop + len(_AFTER_STRING)]
+        run = self._runs.get(original)
+        if run is None and _ATTRIBUTES.fullmatch(original):
+            if self._size > _ROOM:
+                self._forget()
+            run = self._runs[original] = _Run(original, self.entries(original))
+            self._size += 2 * len(original) + _BOOKKEEPING
+        return run
 
-    def _short_run(self, run: bytes) -> bytes:
-        whole = _ended(run, _AFTER_STRING)
-        return self.entries(whole) if _ATTRIBUTES.fullmatch(whole) else b""
-
-
-def _ended(run: bytes, separator: bytes) -> bytes:
-    """With what it was split at. The last of a split has an end of its own, or is empty."""
-    return run if not run or run.endswith(b"\0") else run + separator
+    def _forget(self) -> None:
+        for run in self._runs.values():
+            run.next = None  # or their cycles would outlive them
+        self._runs, self._size = {}, 0

@@ -9,7 +9,7 @@ from dissectors.limits import KIB, MIB
 
 _T = TypeVar("_T", bound=str | bytes)
 _ROOM: Final = 8 * MIB
-_LONGEST: Final = 32 * KIB
+_LONGEST: Final = 4 * KIB
 _BOOKKEEPING: Final = 130
 
 
