@@ -112,6 +112,7 @@ class Capture:
                 info.clipped = clipped + reader.clipped
                 if reader.dropped is not None:
                     info.dropped = (dropped or 0) + reader.dropped
+                    info.dropped_by_file[len(info.first_frames) - 1] = reader.dropped
                 self._absorb(reader)
                 if previous_end is not None and reader.start >= 0:
                     self._check_seam(source, previous_end, reader.start)

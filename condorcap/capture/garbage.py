@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 NEW_OBJECTS = 1_000_000  # between collections: the pass makes many, and next to no cycles
+_MANY = 100_000
 
 
 @contextmanager
@@ -20,7 +21,6 @@ def seldom_collected() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # counts the survivors as old, which spares three searches
-            gc.freeze()
-            gc.unfreeze()
+        if gc.get_count()[0] > _MANY:  # or else each generation's turn would search them all again
+            gc.collect()
         gc.set_threshold(*before)

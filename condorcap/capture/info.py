@@ -21,6 +21,7 @@ class CaptureInfo:
         self.start: int | None = None
         self.end: int | None = None
         self.dropped: int | None = None  # by the capturing host, where it says
+        self.dropped_by_file: dict[int, int] = {}  # by its place in `files`
         self.clipped = 0  # records that the snap length cut
         self.snap_length: int | None = None  # the length they were cut to
         self.warnings: list[str] = []

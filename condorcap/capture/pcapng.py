@@ -32,7 +32,7 @@ _SYSTEM_DROPS: Final = 7
 
 _SMALLEST_BLOCK: Final = 12
 _MOST_INTERFACES: Final = 65536
-_YEAR_2200: Final = 7_258_118_400 * SECOND >> 32  # compiled, the whole number would be slow
+_HIGH_HALF_OF_2200: Final = 7_258_118_400 * SECOND >> 32  # compiled, all of it would be slow
 
 
 class _Interface:
@@ -112,7 +112,7 @@ class PcapngReader(RecordReader):
             return False
         interface = self._interfaces[index]
         time = interface.time(u32(data, at + 4, big), u32(data, at + 8, big))
-        if time >= 0 and time >> 32 < _YEAR_2200:
+        if time >= 0 and time >> 32 < _HIGH_HALF_OF_2200:
             self._time = time
             self.note_time(time)
         else:

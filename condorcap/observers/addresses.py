@@ -106,7 +106,8 @@ class Addresses:
             if naming is not None:
                 naming.is_void = True
             naming = self._namings[host, address] = Naming(name, address, time, frame)
-            keep_newest(self._namings)
+            if keep_newest(self._namings):
+                self._routes.clear()
             keep_newest(self._latest)
         return naming
 
@@ -190,7 +191,8 @@ class Addresses:
             first = Call(flow, message, dialled)
             route.forwarded = call = self.forwarded.setdefault(key, first)
             call.renew(flow, message, dialled)
-            keep_newest(self.forwarded)
+            if keep_newest(self.forwarded):
+                self._routes.clear()
 
     def _add(
         self, kind: str, flow: TcpFlow, message: Message, detail: tuple[str, ...], note: str | None

@@ -51,7 +51,7 @@ class Outcomes:
         self._served: dict[_Key, Served] = {}
         self._open: dict[_Key, Served] = {}  # as of the latest `so_far`
         self._cut: dict[int, int] = {}  # the side whose last message has no end, by flow id
-        self._not_cedar: set[int] = set()  # flows whose first answer has no frame
+        self._not_cedar: set[int] = set()  # those of them whose first answer has no frame
         analyzer.hooks.unfinished.append(self._unfinished)
         analyzer.hooks.on_names(["reply"], self._reply)
         analyzer.hooks.flow_closed.append(self._flow_closed)

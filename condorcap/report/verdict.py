@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from condorcap.capture.info import CaptureInfo
 from condorcap.findings.build import DOUBT
-from condorcap.findings.finding import PROBABLE, WARNING, Finding, PointNote, Table, Verdict
+from condorcap.findings.finding import INFO, PROBABLE, WARNING, Finding, PointNote, Table, Verdict
 from condorcap.findings.words import in_brief
 from condorcap.report.clocks import clock_rows, clocks_text
 from condorcap.report.latency import latency_rows, latency_text
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 
+_SCREEN = 48  # lines
 _NOTICEABLE = SECOND // 10
 _BRIEF_ROWS = 3
 _TOPIC_WIDTH = 13
@@ -110,15 +111,24 @@ def verdict_object(analyzer: Analyzer, verdict: Verdict, logs: LogAnalysis | Non
 def verdict_lines(
     analyzer: Analyzer, verdict: Verdict, logs: LogAnalysis | None = None
 ) -> list[str]:
+    """Tables, and then the detail of notes, give way if that makes warnings fit a screen."""
     opening = [*paragraph(title(analyzer.info, verdict), 0, 2), *paragraph(verdict.headline)]
     findings = [finding_lines(finding) for finding in _each_doubt_once(verdict.findings)]
-    if verdict.reaches(WARNING):
-        middle = [*findings, *_worst_rows(analyzer)]
-    else:
-        middle = [_checked(verdict), *findings]
     places = points_table(verdict.points)
     points = aligned(places.headings, places.rows, 2) if places.rows else []
-    blocks = [opening, points, *middle, clocks_text(logs, analyzer.hosts), _limits(verdict)]
+    closing = [clocks_text(logs, analyzer.hosts), _limits(verdict)]
+    if not verdict.reaches(WARNING):
+        return _spaced([opening, points, _checked(verdict), *findings, *closing])
+    brief = [
+        lines if one.severity != INFO else _heading(one, f" (`condorcap explain {one.id}`)")
+        for one, lines in zip(verdict.findings, findings, strict=True)
+    ]
+    middles = ([*findings, *_worst_rows(analyzer)], findings, brief)
+    drafts = [_spaced([opening, points, *middle, *closing]) for middle in middles]
+    return next((lines for lines in drafts if len(lines) <= _SCREEN), drafts[0])
+
+
+def _spaced(blocks: list[list[str]]) -> list[str]:
     return [line for block in blocks if block for line in ["", *block]][1:]
 
 
@@ -139,10 +149,14 @@ def _each_doubt_once(findings: Sequence[Finding]) -> Iterator[Finding]:
         yield replace(one, evidence=tuple(evidence))
 
 
-def finding_lines(finding: Finding) -> list[str]:
+def _heading(finding: Finding, after: str = "") -> list[str]:
     doubt = " (probable)" if finding.certainty == PROBABLE else ""
     lines = paragraph(f"{finding.severity.upper()} {finding.id}  {finding.subject}{doubt}", 0, 4)
-    lines += paragraph(finding.summary, 2)
+    return lines + paragraph(finding.summary + after, 2)
+
+
+def finding_lines(finding: Finding) -> list[str]:
+    lines = _heading(finding)
     for item in finding.evidence:
         lines += (
             aligned(item.headings, item.rows, 4) if isinstance(item, Table) else paragraph(item, 2)

@@ -41,7 +41,7 @@ def scrub_point(paths: Sequence[str], target: Path, values: Values, tally: Tally
         tally.warnings += capture.info.warnings
         if unreadable := sum(capture.info.unreadable.values()):
             tally.warnings.append(f"{paths[0]}: {unreadable:,} unreadable frame(s) are left out")
-        files = scrubber.files
+        files = scrubber.files()
         for number, (span, dropped) in enumerate(files[1:], 1):
             with target.with_name(f"{target.name}{number}").open("xb") as out:
                 tally.kept += Sieve(spool, scrubber.keeps, out).write(span, dropped)

@@ -22,6 +22,7 @@ from dissectors.packet import TCP, Packet
 if TYPE_CHECKING:
     from mypy_extensions import i64
 
+_A_BUG: Final = ", so nothing was written; this is a bug in condorcap"
 _SHORTEST: Final = 5  # anything shorter turns up by chance
 _IN_A_WORD: Final = (string.ascii_letters + string.digits + ".-:").encode()
 _TO_WORDS: Final = bytes([byte if byte in _IN_A_WORD else 32 for byte in range(256)])
@@ -126,6 +127,8 @@ class Check:
         capture.info.decoder = contents
         for _ in capture.batches():
             pass
+        if capture.info.warnings:
+            raise CondorcapError(f"{name} could not be checked whole{_A_BUG}")
         contents.flush()
         self._refuse([one.hex(":") for pair in contents.macs for one in _halves(pair)], name)
         self._refuse([address_text(one) for pair in contents.hosts for one in _halves(pair)], name)
@@ -145,7 +148,7 @@ class Check:
             kind = self._kinds[one]
             raise CondorcapError(
                 f"{kind if kind == 'a secret' else f'{kind}, {one},'} would have remained in "
-                f"{name}, so nothing was written; this is a bug in condorcap"
+                f"{name}{_A_BUG}"
             )
 
 

@@ -36,8 +36,7 @@ class PacketScrubber:
         self._decoder, capture.info.decoder = capture.info.decoder, Tap(self._take)
         self._first_frames = capture.info.first_frames
         self._reached = 0  # files, as of the latest record
-        self.files: list[tuple[Span, int | None]] = []  # those with records, and their drops
-        self._dropped = 0  # in those
+        self._spans: list[tuple[Span, int]] = []  # of the files that have records, by their number
         self._analyzer = Analyzer(capture.info)
         self._places: dict[int, list[Place]] = {}  # by frame, until the analyzer has seen it
         self._fragments: OrderedDict[bytes, dict[tuple[int, int], Place]] = OrderedDict()
@@ -60,6 +59,14 @@ class PacketScrubber:
         self._analyzer.finish()
         self._end_file()
 
+    def files(self) -> list[tuple[Span, int | None]]:
+        """Those that have records, and their drops. The last takes the drops of the others."""
+        drops = dict(self._capture.info.dropped_by_file)
+        files = [(span, drops.pop(number, None)) for span, number in self._spans]
+        if drops:
+            files[-1] = (files[-1][0], (files[-1][1] or 0) + sum(drops.values()))
+        return files
+
     def keeps(self, owner: int) -> bool:
         if owner < 0:
             return owner in self._kept_pairs
@@ -79,10 +86,7 @@ class PacketScrubber:
 
     def _end_file(self) -> None:
         if self._reached:
-            dropped = self._capture.info.dropped
-            own = None if dropped is None else dropped - self._dropped
-            self.files.append((self._spool.end_span(), own))
-            self._dropped = dropped or 0
+            self._spans.append((self._spool.end_span(), self._reached - 1))
 
     def _add(self, record: Record, packet: Packet | None) -> bool:
         layer = innermost_layer(record)

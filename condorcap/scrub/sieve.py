@@ -19,13 +19,13 @@ _MARKER: Final = bytes.fromhex(
 
 
 class Sieve:
-    """`out` may be the spool's own file, so nothing is written past what has been read."""
+    """Since `out` may be the spool's own file, it never runs ahead of what has been read."""
 
     def __init__(self, spool: Spool, keeps: Callable[[int], bool], out: BinaryIO) -> None:
         self._spool = spool
         self._keeps = keeps
         self._out = out
-        self._held = records.file_start()  # for want of room
+        self._held = bytearray(records.file_start())  # for want of room
         self._start = self._end = 0  # of blocks in the spool that stay as they are
 
     def write(self, span: Span, dropped: int | None) -> int:
@@ -67,9 +67,10 @@ class Sieve:
             self._put(data)
 
     def _put(self, data: bytes) -> None:
-        data, room = self._held + data, self._start - self._out.tell()
-        self._out.write(data if len(data) <= room else data[:room])
-        self._held = data[room:]
+        self._held += data
+        room = self._start - self._out.tell()
+        self._out.write(self._held[:room])
+        del self._held[:room]
 
 
 def _marker(head: bytes) -> bytes:

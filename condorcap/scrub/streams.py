@@ -16,7 +16,7 @@ from dissectors.limits import FRAME_SIZE, KIB, MIB
 from dissectors.packet import Packet
 from dissectors.tcp.direction import Direction
 
-_REMEMBERED: Final = 8 * MIB  # of scrubbed messages, for segments that are sent again
+_REMEMBERED: Final = 16 * MIB  # of scrubbed messages, for segments that are sent again
 _HELD: Final = 128 * MIB  # of segments that wait for the end of their message
 _HELD_BY_A_FILE: Final = 256 * KIB
 _SEARCHED: Final = 4 * FRAME_SIZE  # a search for frames may yet find one this far back

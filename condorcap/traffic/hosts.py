@@ -89,9 +89,9 @@ class Hosts:
     def learn(self, flow: Flow, message: Message) -> None:
         session, speaker = flow.session, flow.client[0]
         if flow.message_count == 1:
-            self.speakers[speaker] = None
+            self.speakers[speaker] = self.speakers[flow.server[0]] = None
             if flow.server not in self.listening and speaker != flow.server[0]:
-                self.speakers[flow.server[0]] = self.listening[flow.server] = None
+                self.listening[flow.server] = None
                 self._forget_oldest()
         server = flow.server[0]
         if session.relayed and session.reversed:
@@ -191,11 +191,13 @@ def _daemon_named(attribute: bytes) -> str | None:
     return "shadow" if attribute.endswith(b"transfersocket") else None
 
 
-def keep_newest(table: dict[Any, Any]) -> None:
-    """Drops the oldest quarter of a table that has grown past the cap on hosts."""
-    if len(table) > limits.TRACKED_HOSTS:
-        for key in list(table)[: -limits.TRACKED_HOSTS * 3 // 4]:
-            del table[key]
+def keep_newest(table: dict[Any, Any]) -> bool:
+    """Drops the oldest quarter of a table that has grown past the cap on hosts, and says so."""
+    if len(table) <= limits.TRACKED_HOSTS:
+        return False
+    for key in list(table)[: -limits.TRACKED_HOSTS * 3 // 4]:
+        del table[key]
+    return True
 
 
 def is_ipv6(host: str) -> bool:

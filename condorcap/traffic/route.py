@@ -31,7 +31,7 @@ class Route:
         self.socket = socket  # the id behind a shared port
         self.command = command
         self.next: Route | None = None  # in its bucket
-        self.is_void = False  # its rows may have been dropped
+        self.is_void = False  # not to be used again, as when its rows may have been dropped
 
         self.connect: object = None  # traffic.latency
         self.security: object = None

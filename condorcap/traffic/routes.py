@@ -28,7 +28,7 @@ class Routes:
         if (
             route is None
             or route.is_void
-            or route.client_side != side
+            or side != 0
             or route.command != command
             or route.socket != socket
         ):
@@ -45,7 +45,9 @@ class Routes:
         client = flow.endpoint(side)[0]
         host, port = flow.endpoint(1 - side)
         if side:  # the server dialled, from a port that is new each time
-            return Route(client, host, port, side, socket, command)
+            lone = Route(client, host, port, side, socket, command)
+            lone.is_void = True
+            return lone
         bucket = (_low(client) * 31 + _low(host) + _low(socket) + _low(command) + port) % _BUCKETS
         route = self._buckets[bucket]
         while route is not None:

@@ -27,7 +27,7 @@ class Wait:
         self.start_frame = message.last_frame
         self.end = 0
         self.duration = 0
-        self.end_frame = 0  # while it lasts
+        self.end_frame = 0  # 0 while it lasts
         self.is_reply = False  # a request-to-reply time of the command itself
         self.network = 0  # round trip and loss repair; the rest is the silent daemon's
 

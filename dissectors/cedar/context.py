@@ -16,6 +16,6 @@ class Context:
         self.forget_openings()
 
     def forget_openings(self) -> None:
-        """What `handshake_ads` has read, and need not read again."""
+        """Empties what `handshake_ads` keeps so as not to read it again."""
         self.handshakes = Repeats()
         self.shared_port_names: dict[bytes, tuple[str | None, str | None, str | None]] = {}

@@ -240,7 +240,9 @@ class Handshake:
 
     def _verdict(self, message: Message) -> bool:
         session, verdict = self.session, verdict_of(message)
-        resumed = self._state in (_RESUME_REPLY, _POLICY) and not verdict.lists_commands
+        resumed = (
+            self._state in (_RESUME_REPLY, _POLICY) and b"ValidCommands" not in message.payload
+        )
         self._state = _DONE
         message.describe("session resumed" if resumed else "security verdict", _AD)
         refusal = _RETURN_CODES.get(verdict.code)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Final
+from collections.abc import Callable
+from typing import Final, TypeVar
 
 from dissectors.cedar.classad import ClassAd
 from dissectors.cedar.message import Message
@@ -15,37 +16,23 @@ _AFTER_NAMES: Final = 2 * INTEGER_SIZE  # a deadline, which may be new each time
 _LONGEST_NAMES: Final = 1024
 _MOST_NAMES: Final = 1024
 
+_Meaning = TypeVar("_Meaning")
 Names = tuple[str | None, str | None, str | None]
 
 
 def request_of(message: Message) -> Request:
     known = _recall(message)
-    if isinstance(known, Request):
-        return known
-    ad = _read(message)
-    request = Request(ad)
-    _remember(message, ad, request)
-    return request
+    return known if isinstance(known, Request) else _learn(message, Request)
 
 
 def policy_of(message: Message) -> Policy:
     known = _recall(message)
-    if isinstance(known, Policy):
-        return known
-    ad = _read(message)
-    policy = Policy(ad)
-    _remember(message, ad, policy)
-    return policy
+    return known if isinstance(known, Policy) else _learn(message, Policy)
 
 
 def verdict_of(message: Message) -> Verdict:
     known = _recall(message)
-    if isinstance(known, Verdict):
-        return known
-    ad = _read(message)
-    verdict = Verdict(ad, message.payload)
-    _remember(message, ad, verdict)
-    return verdict
+    return known if isinstance(known, Verdict) else _learn(message, Verdict)
 
 
 def names_of(message: Message) -> Names:
@@ -72,13 +59,12 @@ def _recall(message: Message) -> object:
     return None if message.decrypted else message.context.handshakes.recall(message.payload)
 
 
-def _remember(message: Message, ad: ClassAd, meaning: object) -> None:
+def _learn(message: Message, read: Callable[[ClassAd], _Meaning]) -> _Meaning:
+    try:
+        ad = message.reader().last_ad() if message.payload else NO_AD
+    except Malformed:
+        ad = NO_AD
+    meaning = read(ad)
     if not (ad.partial or message.decrypted):
         message.context.handshakes.remember(message.payload, meaning)
-
-
-def _read(message: Message) -> ClassAd:
-    try:
-        return message.reader().last_ad() if message.payload else NO_AD
-    except Malformed:
-        return NO_AD
+    return meaning

@@ -13,10 +13,12 @@ _MOST_OF_ONE_SIZE: Final = 32
 
 
 class _Reading:
+    """A message, as the parts before and after its fresh value."""
+
     __slots__ = ("after", "before", "meaning")
 
     def __init__(self, before: bytes, after: bytes, meaning: object) -> None:
-        self.before = before  # the fresh value
+        self.before = before
         self.after = after
         self.meaning = meaning
 

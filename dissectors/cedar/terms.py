@@ -49,11 +49,10 @@ class Policy:
 class Verdict:
     """The server's last word, on a new session or on one that is resumed."""
 
-    __slots__ = ("code", "lists_commands", "partial", "session_id", "user", "version")
+    __slots__ = ("code", "partial", "session_id", "user", "version")
 
-    def __init__(self, ad: ClassAd, payload: bytes) -> None:
+    def __init__(self, ad: ClassAd) -> None:
         self.partial = ad.partial
-        self.lists_commands = b"ValidCommands" in payload
         self.code = ad.text("ReturnCode") or ""
         self.version = _version(ad)
         self.session_id = ad.text("Sid")

@@ -37,13 +37,8 @@ class Flight:
         self.largest_acked = 0
         self.ambiguous = 0  # Karn's rule: ACKs up to this offset may answer a retransmission
         self.rtt_min = -1
-        self.early = (
-            -1,
-            -1,
-            -1,
-            -1,
-            -1,
-        )  # the first round-trip times; compiled, these need no list
+        # The first round-trip times, which compiled code holds without a list.
+        self.early = (-1, -1, -1, -1, -1)
         self.samples: list[int] | None = None  # and then every `stride`th
         self.stride = 1
         self.skipped = 0

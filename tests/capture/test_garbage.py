@@ -1,5 +1,7 @@
 import gc
+import weakref
 
+import condorcap
 from condorcap.capture.files import Capture
 from tests.recordings import capture
 
@@ -13,3 +15,10 @@ def test_the_collector_is_tuned_only_while_captures_are_read():
     list(first)
     second.close()
     assert gc.get_threshold() == before
+
+
+def test_analyses_that_are_let_go_are_freed():
+    runs = []
+    for _ in range(60):
+        runs.append(weakref.ref(condorcap.analyze(capture("healthy-clear", "cm"))._run.observers))
+    assert sum(run() is None for run in runs) > 0

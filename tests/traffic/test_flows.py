@@ -7,7 +7,9 @@ from collections import Counter
 import pytest
 
 from condorcap.traffic.distribution import Distribution
-from tests.captures import read_pcap, write_pcap
+from dissectors.packet import ACK, FIN, SYN
+from tests import wire
+from tests.captures import read_pcap, tcp_frame, timed, write_pcap
 from tests.commands import rows
 from tests.recordings import SHARED, address, capture, needs_shared, truth
 
@@ -153,3 +155,18 @@ def test_quantiles_stay_within_their_stated_error(count):
         sorted(values)[-(-count * 95 // 100) - 1], rel=error
     )
     assert found.maximum == max(values)
+
+
+@pytest.mark.parametrize(("closed", "count"), [(False, 2), (True, 1)])
+def test_bytes_after_both_fins_are_no_message(tmp_path, closed, count):
+    client, server = (wire.SENDER, 40000), (wire.COLLECTOR, 9618)
+    query = wire.framed(wire.integer(5) + wire.ad("Requirements = true"))
+    fin, end = FIN | ACK if closed else ACK, 100 + len(query)
+    frames = [
+        tcp_frame(client, server, seq=99, flags=SYN),
+        tcp_frame(server, client, seq=0, ack=100, flags=SYN | ACK),
+        tcp_frame(client, server, query, seq=100, ack=1, flags=fin),
+        tcp_frame(server, client, seq=1, ack=end + closed, flags=fin),
+        tcp_frame(server, client, wire.framed(wire.integer(0)), seq=1, ack=end + closed),
+    ]
+    assert len(rows("messages", write_pcap(tmp_path / "a.pcap", timed(frames)))) == count

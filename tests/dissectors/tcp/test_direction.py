@@ -1,5 +1,7 @@
 """Loss, probes, round-trip times and what is stuck."""
 
+import statistics
+
 import pytest
 
 from dissectors.packet import ACK, FIN, MILLISECOND, SECOND, SYN
@@ -166,3 +168,12 @@ def test_keepalives_from_both_ends_that_are_answered_are_not_stuck():
         wire.send(side, -1, after=60 * SECOND)
         wire.send(1 - side, 0)
     assert [(side.keepalives, side.stuck()) for side in wire.connection.sides] == [(3, None)] * 2
+
+
+@pytest.mark.parametrize("count", range(1, 9))
+def test_the_median_of_a_few_round_trip_times_is_exact(count):
+    wire, times = Wire(), [7, 2, 9, 4, 30, 1, 12, 5][:count]
+    for n, time in enumerate(times):
+        wire.send(CLIENT, 2 * n, b"ab")
+        wire.send(SERVER, 0, ack=2 * n + 2, after=time * MILLISECOND)
+    assert wire.client.rtt_median() == statistics.median(times) * MILLISECOND
