@@ -11,6 +11,9 @@ from pathlib import Path
 
 # -P: the installed package, not a checkout that happens to be the current folder.
 CONDORCAP = [sys.executable, "-P", "-m", "condorcap"]
+# Like the command, it does not free its tables on the way out.
+_CALL = "import condorcap, os, sys; kept = condorcap.analyze(sys.argv[1]); os._exit(0)"
+API = [sys.executable, "-P", "-c", _CALL]
 PEERS = {
     "tshark": ["tshark", "-n", "-q", "-z", "conv,tcp", "-z", "conv,udp", "-z", "expert", "-r"],
     "tcptrace": ["tcptrace", "-n", "-l", "-r", "-u"],
@@ -29,15 +32,18 @@ def measure(command: list[str], patience: float) -> tuple[float, float] | None:
     return None if child.returncode else (usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def compare(name: str, capture: Path, runs: int, patience: float) -> str:
-    """The programs take turns, and the best run of each counts."""
+def compare(name: str, capture: Path, runs: int, patience: float, own: dict[str, list[str]]) -> str:
+    """The programs take turns, and the best run of each counts. `own` are other ways to read it."""
     commands = {"condorcap": [*CONDORCAP, "analyze"]}
     commands |= {peer: command for peer, command in PEERS.items() if shutil.which(peer)}
+    commands |= own
     results: dict[str, list[tuple[float, float]]] = {program: [] for program in commands}
     for run in range(runs):
         for program, command in commands.items():
             if not run or results[program]:
                 results[program] += filter(None, [measure([*command, str(capture)], patience)])
+            if program == "scrub":
+                shutil.rmtree(command[-1], ignore_errors=True)
     if not results["condorcap"]:
         return f"{name:<16} condorcap took over {patience:.0f} s"
     seconds, megabytes = min(results["condorcap"])
@@ -51,6 +57,10 @@ def compare(name: str, capture: Path, runs: int, patience: float) -> str:
             cells.append(f"{seconds / min(results[peer])[0]:5.2f} x {peer}")
         else:
             cells.append(f"{peer} took over {patience:.0f} s")
+    for way in own:
+        if results[way]:
+            taken, held = min(results[way])
+            cells.append(f"{way} {taken / seconds:4.2f} x analyze, {held:.0f} MB")
     return "   ".join(cells)
 
 
@@ -76,14 +86,18 @@ def main() -> None:
     parser.add_argument(
         "--busy-collector", type=Path, help="that scenario's cm.pcap, for its shape"
     )
+    parser.add_argument("--own", action="store_true", help="time the Python API and scrub too")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--patience", type=float, default=600, help="seconds to allow a program")
     options = parser.parse_args()
     print(subprocess.check_output([*CONDORCAP, "--version"], text=True), end="")
     print(f"{'capture':<16} {'size':>9} {'processor':>9} {'memory':>8}")
     named = [(path.name, path) for path in options.captures]
-    for name, capture in named or shapes(options.busy_collector):
-        print(compare(name, capture, options.runs, options.patience), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        scrub = [*CONDORCAP, "scrub", "-o", f"{folder}/scrubbed"]
+        own = {"api": API, "scrub": scrub} if options.own else {}
+        for name, capture in named or shapes(options.busy_collector):
+            print(compare(name, capture, options.runs, options.patience, own), flush=True)
 
 
 if __name__ == "__main__":

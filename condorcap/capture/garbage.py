@@ -9,18 +9,25 @@ from contextlib import contextmanager
 NEW_OBJECTS = 1_000_000  # between collections: the pass makes many, and next to no cycles
 _MANY = 100_000
 
+_unsearched = False  # an earlier pass left objects that the collector has not counted
+
 
 @contextmanager
 def seldom_collected() -> Iterator[None]:
     """Only the pass that made the change undoes it, so several may overlap."""
+    global _unsearched
     before = gc.get_threshold()
     if not 0 < before[0] < NEW_OBJECTS:
         yield
         return
+    if _unsearched:
+        gc.collect()
     gc.set_threshold(NEW_OBJECTS, *before[1:])
     try:
         yield
     finally:
-        if gc.get_count()[0] > _MANY:  # or else each generation's turn would search them all again
-            gc.collect()
+        _unsearched = gc.get_count()[0] > _MANY and not gc.get_freeze_count()
+        if _unsearched:  # they go straight to the oldest generation, and are spared three searches
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(*before)

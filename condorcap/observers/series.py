@@ -17,7 +17,7 @@ from condorcap.traffic.ledger.accounts import (
     AdAccount,
     Sender,
 )
-from dissectors.packet import SECOND, TCP, Packet
+from dissectors.packet import SECOND, Packet
 from dissectors.tcp.consumer import RETRANSMISSION
 
 # Rows of the grid, beside one for each of the ledger's kinds.
@@ -46,7 +46,7 @@ class Series:
         # Segments and resent ones, of flows that may be HTCondor's.
         self._undecided: dict[int, tuple[int, int]] = {}
         analyzer.ledger.book.listeners.append(self._entry)
-        analyzer.hooks.packet.append(self._packet)
+        analyzer.hooks.segment.append(self._sent)
         analyzer.hooks.on_events([RETRANSMISSION], self._resent)
         analyzer.hooks.flow_closed.append(self._flow_closed)
 
@@ -74,7 +74,7 @@ class Series:
         received, lost = (
             [
                 count if start >= since else 0
-                for start, count in zip(edges, self.counts((whose, fate), edges), strict=False)
+                for start, count in zip(edges, self.counts(_key(whose, fate), edges), strict=False)
             ]
             for fate in (False, True)
         )
@@ -94,9 +94,9 @@ class Series:
         if kind not in (RECEIVED, INCOMPLETE, VANISHED):
             return
         lost = kind != RECEIVED
-        self.add((EVERY_SENDER, lost), time, count)
+        self.add(_key(EVERY_SENDER, lost), time, count)
         if self._follows(self._senders, sender, lost):
-            self.add((sender, lost), time, count)
+            self.add(_key(sender, lost), time, count)
         if ad is not None:
             self._count_ad(ad, lost, time, count)
         elif kind == INCOMPLETE and sender in self._senders:
@@ -114,9 +114,9 @@ class Series:
             self._count_ad(ad, True, time, 1)
 
     def _count_ad(self, ad: AdAccount | None, lost: bool, time: int, count: int) -> None:
-        self.add((EVERY_AD, lost), time, count)
+        self.add(_key(EVERY_AD, lost), time, count)
         if self._follows(self._ads, ad, lost):
-            self.add((ad, lost), time, count)
+            self.add(_key(ad, lost), time, count)
 
     def _follows(self, followed: dict[Hashable, int], whose: Hashable, lost: bool) -> bool:
         if whose in followed:
@@ -127,9 +127,8 @@ class Series:
             followed[whose] = self.analyzer.now
         return whose in followed
 
-    def _packet(self, flow: Flow, packet: Packet) -> None:
-        if packet.length and packet.protocol == TCP:
-            self._segment(flow, False, packet.time)
+    def _sent(self, flow: TcpFlow, packet: Packet) -> None:
+        self._segment(flow, False, packet.time)
 
     def _resent(self, flow: TcpFlow, kind: str, side: int, packet: Packet) -> None:
         if packet.length:
@@ -150,3 +149,8 @@ class Series:
             if early is not None:
                 self.add(SEGMENTS, max(flow.start, self.analyzer.since), early[0])
                 self.add(RESENT, max(flow.start, self.analyzer.since), early[1])
+
+
+def _key(whose: Hashable, lost: bool) -> Hashable:
+    """Of a row of updates. Nearly all are received, so those need no tuple."""
+    return (whose, lost) if lost else whose

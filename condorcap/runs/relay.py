@@ -41,7 +41,7 @@ class Relay:
         if series or history:
             point.analyzer.ledger.book.listeners.append(lambda *entry: self._updates.append(entry))
         if series:
-            hooks.packet.append(self._packet)
+            hooks.segment.append(self._segment)
             hooks.tcp_event.append(self._event)
             hooks.flow_closed.append(self._closed)
 
@@ -67,9 +67,8 @@ class Relay:
                 if flow in kept:
                     series.add(what, at.common(second * SECOND), count)
 
-    def _packet(self, flow: Flow, packet: Packet) -> None:
-        if packet.length and flow.transport == "tcp":
-            self._segments[flow.id, packet.time // SECOND, SEGMENTS] += 1
+    def _segment(self, flow: TcpFlow, packet: Packet) -> None:
+        self._segments[flow.id, packet.time // SECOND, SEGMENTS] += 1
 
     def _event(self, flow: TcpFlow, kind: str, side: int, packet: Packet) -> None:
         if kind == RETRANSMISSION and packet.length:

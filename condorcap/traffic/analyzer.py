@@ -159,6 +159,9 @@ class Analyzer:
         flow.end = max(flow.end, packet.time)
         if self.hooks.packet:
             self._pass_on(flow, packet)
+        if self.hooks.segment and packet.length and self._is_news(flow, packet):
+            for hook in self.hooks.segment:
+                hook(flow, packet)
         flow.tcp.packet(side, packet)
         if self._flows.events.count:
             self._take_events(flow)
@@ -281,8 +284,11 @@ class Analyzer:
         else:
             self.hooks.tell_message(flow, message)
 
+    def _is_news(self, flow: Flow, packet: Packet) -> bool:
+        return not packet.duplicate and self._wanted(flow, packet.time)
+
     def _pass_on(self, flow: Flow, packet: Packet) -> None:
-        if not packet.duplicate and self._wanted(flow, packet.time):
+        if self._is_news(flow, packet):
             for hook in self.hooks.packet:
                 hook(flow, packet)
 

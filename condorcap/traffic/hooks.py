@@ -21,6 +21,7 @@ class Hooks:
     def __init__(self) -> None:
         # Every TCP and UDP packet but duplicates, before its messages. Costly: use only on request.
         self.packet: list[Callable[[Flow, Packet], None]] = []
+        self.segment: list[Callable[[TcpFlow, Packet], None]] = []  # only those with TCP data
         # The kind (see dissectors.tcp.consumer), and the side that sent the packet.
         self.tcp_event: list[EventHook] = []
         self._by_event: dict[str, list[EventHook]] = {}

@@ -1,6 +1,8 @@
 import gc
 import weakref
 
+import pytest
+
 import condorcap
 from condorcap.capture.files import Capture
 from tests.recordings import capture
@@ -17,8 +19,10 @@ def test_the_collector_is_tuned_only_while_captures_are_read():
     assert gc.get_threshold() == before
 
 
-def test_analyses_that_are_let_go_are_freed():
+@pytest.mark.parametrize("many", [0, 100_000])
+def test_analyses_that_are_let_go_are_freed(monkeypatch, many):
+    monkeypatch.setattr("condorcap.capture.garbage._MANY", many)
     runs = []
-    for _ in range(60):
+    for _ in range(60 if many else 3):
         runs.append(weakref.ref(condorcap.analyze(capture("healthy-clear", "cm"))._run.observers))
     assert sum(run() is None for run in runs) > 0

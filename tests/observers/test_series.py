@@ -8,6 +8,7 @@ from condorcap.observers.grid import MOST_COLUMNS, Grid
 from condorcap.observers.series import EVERY_AD, EVERY_SENDER, Series
 from condorcap.runs.request import Request
 from condorcap.runs.run import Run
+from condorcap.traffic.ledger.accounts import AdAccount, Sender
 from dissectors.packet import SECOND
 from tests.captures import START
 from tests.pools import write_pool
@@ -42,7 +43,7 @@ def test_past_the_limit_only_those_that_lose_are_followed(tmp_path, monkeypatch)
     series = Series(run.analyzer)
     run.complete()
     edges = series.edges(30)
-    assert len({key[0] for key in series.grid.rows if isinstance(key, tuple)}) == 2 * (3 + 1) + 2
+    assert sum(isinstance(key, Sender | AdAccount) for key in series.grid.rows) == 2 * (3 + 1)
     for whose in (EVERY_SENDER, EVERY_AD):
         assert [sum(counts) for counts in series.updates(whose, edges)] == [198, 2]
     late = run.analyzer.ledger.worst_ads()[0]
