@@ -21,13 +21,13 @@ PEERS = {
 
 
 def measure(command: list[str], patience: float) -> tuple[float, float] | None:
-    """Processor seconds and peak megabytes, or None if it ran out of patience."""
+    """Processor seconds and peak megabytes, or None if it took too long or a peer failed."""
     child = subprocess.Popen(
         ["timeout", str(patience), *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, 124):
+    if child.returncode not in (0, 124) and command[0] not in PEERS:
         sys.exit(f"{' '.join(command)} ended with status {child.returncode}")
     return None if child.returncode else (usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
@@ -56,7 +56,7 @@ def compare(name: str, capture: Path, runs: int, patience: float, own: dict[str,
         elif results[peer]:
             cells.append(f"{seconds / min(results[peer])[0]:5.2f} x {peer}")
         else:
-            cells.append(f"{peer} took over {patience:.0f} s")
+            cells.append(f"{peer} failed or took over {patience:.0f} s")
     for way in own:
         if results[way]:
             taken, held = min(results[way])
