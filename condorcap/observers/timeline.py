@@ -97,7 +97,7 @@ class Events:
             earlier, self._unended[flow.id] = self._unended.get(flow.id), flow.wait
             if (
                 earlier
-                and earlier.end is None
+                and not earlier.end_frame
                 and earlier.is_owed
                 and message.side != earlier.silent
             ):
