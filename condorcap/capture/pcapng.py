@@ -14,20 +14,20 @@ if TYPE_CHECKING:
 
 PCAPNG_MAGIC: Final = b"\n\r\r\n"
 
-_SECTION: Final = 0x0A0D0D0A
-_INTERFACE: Final = 1
+SECTION: Final = 0x0A0D0D0A
+INTERFACE: Final = 1
 _OBSOLETE_PACKET: Final = 2
 _SIMPLE_PACKET: Final = 3
-_STATISTICS: Final = 5
-_ENHANCED_PACKET: Final = 6
+STATISTICS: Final = 5
+ENHANCED_PACKET: Final = 6
 # Wireshark gives these a frame number: journal entries, system calls and custom blocks.
 _OTHER_FRAMES: Final = frozenset((9, 0x204, 0x216, 0x221, 0xBAD, 0x40000BAD))
 
-_TIME_RESOLUTION: Final = 9
+TIME_RESOLUTION: Final = 9
 _FILTER: Final = 11
 _TIME_OFFSET: Final = 14
-_PACKET_DROPS: Final = 4
-_INTERFACE_DROPS: Final = 5
+PACKET_DROPS: Final = 4
+INTERFACE_DROPS: Final = 5
 _SYSTEM_DROPS: Final = 7
 
 _SMALLEST_BLOCK: Final = 12
@@ -73,7 +73,7 @@ class PcapngReader(RecordReader):
         self.needed = _SMALLEST_BLOCK
         while at + _SMALLEST_BLOCK <= available:
             kind = u32(data, at, self._is_big_endian)
-            if kind == _SECTION:
+            if kind == SECTION:
                 self._is_big_endian = data[at + 8] == 0x1A
                 if u32(data, at + 8, self._is_big_endian) != 0x1A2B3C4D:
                     self.damage = "a section has no byte-order mark"
@@ -90,7 +90,7 @@ class PcapngReader(RecordReader):
             if size < _SMALLEST_BLOCK or (u32(data, end, self._is_big_endian) + 3) & ~3 != size:
                 self.damage = "a block's length is wrong"
                 break
-            if kind in (_ENHANCED_PACKET, _OBSOLETE_PACKET):
+            if kind in (ENHANCED_PACKET, _OBSOLETE_PACKET):
                 is_sound = self._timed_packet(kind, data, at + 8, end, packets)
             else:
                 is_sound = self._other_block(kind, data, at + 8, end, packets)
@@ -106,7 +106,7 @@ class PcapngReader(RecordReader):
         if at + 20 > end:
             return False
         big = self._is_big_endian
-        index = u32(data, at, big) if kind == _ENHANCED_PACKET else u16(data, at, big)
+        index = u32(data, at, big) if kind == ENHANCED_PACKET else u16(data, at, big)
         size = u32(data, at + 12, big)
         if index >= len(self._interfaces) or at + 20 + size > end:
             return False
@@ -118,7 +118,7 @@ class PcapngReader(RecordReader):
         else:
             self.wild_times += 1
         options: i64 = at + 20 + ((size + 3) & ~3)
-        if kind == _ENHANCED_PACKET and options < end:
+        if kind == ENHANCED_PACKET and options < end:
             self._drops_before(interface, self._options(data, options, end))
         interface.last_time = self._time
         self._record(interface, data, at + 20, size, u32(data, at + 16, big), packets)
@@ -149,10 +149,10 @@ class PcapngReader(RecordReader):
     def _other_block(
         self, kind: int, data: bytes, at: i64, end: i64, packets: list[Packet]
     ) -> bool:
-        if kind == _SECTION:
+        if kind == SECTION:
             self.has_header = True
             self._interfaces = []
-        elif kind == _INTERFACE:
+        elif kind == INTERFACE:
             if at + 8 > end or len(self._interfaces) >= _MOST_INTERFACES:
                 return False
             self._interfaces.append(self._interface(data, at, end))
@@ -163,7 +163,7 @@ class PcapngReader(RecordReader):
             wire_length = u32(data, at, self._is_big_endian)
             size = min(wire_length, end - at - 4, interface.snap_length or wire_length)
             self._record(interface, data, at + 4, size, wire_length, packets)
-        elif kind == _STATISTICS and at + 12 <= end:
+        elif kind == STATISTICS and at + 12 <= end:
             self._statistics(u32(data, at, self._is_big_endian), self._options(data, at + 12, end))
         elif kind in _OTHER_FRAMES:
             self.frame += 1
@@ -171,7 +171,7 @@ class PcapngReader(RecordReader):
 
     def _interface(self, data: bytes, at: i64, end: i64) -> _Interface:
         options = self._options(data, at + 8, end)
-        resolution = self._number(options, _TIME_RESOLUTION, 6) & 0xFF
+        resolution = self._number(options, TIME_RESOLUTION, 6) & 0xFF
         expression = options.get(_FILTER, b"")
         if expression.startswith(b"\0") and not self.filter:  # text, and not a compiled program
             self.filter = expression.strip(b"\0").decode("utf-8", "replace")
@@ -183,14 +183,14 @@ class PcapngReader(RecordReader):
         )
 
     def _statistics(self, index: int, options: dict[int, bytes]) -> None:
-        counts = [self._number(options, code, -1) for code in (_INTERFACE_DROPS, _SYSTEM_DROPS)]
+        counts = [self._number(options, code, -1) for code in (INTERFACE_DROPS, _SYSTEM_DROPS)]
         if index < len(self._interfaces) and max(counts) >= 0:
             interface = self._interfaces[index]
             total = max(counts[0], 0) + max(counts[1], 0)
             self._count_drops(interface, total, interface.dropped_by_packets)
 
     def _drops_before(self, interface: _Interface, options: dict[int, bytes]) -> None:
-        count = self._number(options, _PACKET_DROPS, -1)
+        count = self._number(options, PACKET_DROPS, -1)
         if count >= 0:
             total = interface.dropped_by_packets + count
             self._count_drops(interface, interface.dropped_by_statistics, total)

@@ -8,13 +8,15 @@ from condorcap.scrub.records import Record
 from condorcap.scrub.renaming import Renaming
 from dissectors.limits import TUNNEL_DEPTH
 from dissectors.network import links
-from dissectors.network.decoder import extension_header_size
+from dissectors.network.decoder import (
+    GRE,
+    IPV4_IN_IP,
+    IPV6_FRAGMENT,
+    IPV6_IN_IP,
+    extension_header_size,
+)
 from dissectors.packet import TCP, UDP
 
-_IPV4_IN_IP: Final = 4
-_IPV6_IN_IP: Final = 41
-_FRAGMENT_HEADER: Final = 44
-_GRE: Final = 47
 NO_CHECKSUM: Final = b"\xff\xff"  # zero is illegal for UDP over IPv6
 _AFTER_WINDOW: Final = NO_CHECKSUM + bytes(2)
 _PADDING: Final = b"\1"
@@ -62,7 +64,7 @@ class Layer:
         data = self._data
         while size := extension_header_size(self.protocol, data, self.body):
             self.protocol, self.body = data[self.body], self.body + size
-        if self.protocol == _FRAGMENT_HEADER:
+        if self.protocol == IPV6_FRAGMENT:
             field = data[self.body + 2] << 8 | data[self.body + 3]
             if field & 0xFFF9:
                 self._fragment = data[self.body : self.body + 8]
@@ -78,7 +80,7 @@ class Layer:
         length = size + (len(self._fragment) if self.is_ipv6 else 20)
         length = length if length <= 0xFFFF else 0
         if self.is_ipv6:
-            following = _FRAGMENT_HEADER if self._fragment else self.protocol
+            following = IPV6_FRAGMENT if self._fragment else self.protocol
             parts.append(bytes([data[start], data[start + 1] & 0xF0, 0, 0]) + length.to_bytes(2))
             parts.append(bytes([following, data[start + 7]]) + hosts + self._fragment)
             return
@@ -119,9 +121,9 @@ def innermost_layer(record: Record) -> Layer | None:
             return layer
         body = layer.body
         port = data[body + 2] * 256 + data[body + 3] if body + 4 <= len(data) else 0
-        if layer.protocol in (_IPV4_IN_IP, _IPV6_IN_IP):
+        if layer.protocol in (IPV4_IN_IP, IPV6_IN_IP):
             start = body
-        elif layer.protocol == _GRE:
+        elif layer.protocol == GRE:
             start = links.gre(data, body, len(data))
         elif layer.protocol == UDP and links.is_udp_tunnel(port, data, body + 8, len(data)):
             start = links.udp_tunnel(port, data, body + 8, len(data))

@@ -6,6 +6,15 @@ import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
+from condorcap.capture.pcapng import (
+    ENHANCED_PACKET,
+    INTERFACE,
+    INTERFACE_DROPS,
+    PACKET_DROPS,
+    SECTION,
+    STATISTICS,
+    TIME_RESOLUTION,
+)
 from dissectors.limits import Overruns
 from dissectors.network.decoder import PacketDecoder
 from dissectors.packet import Packet
@@ -13,13 +22,6 @@ from dissectors.packet import Packet
 if TYPE_CHECKING:
     from mypy_extensions import i64
 
-_SECTION: Final = 0x0A0D0D0A
-_INTERFACE: Final = 1
-_STATISTICS: Final = 5
-_PACKET: Final = 6
-_PACKET_DROPS: Final = 4
-_INTERFACE_DROPS: Final = 5
-_RESOLUTION: Final = 9
 
 PACKET_DATA: Final = 28  # where a packet's bytes start in its block
 _pack_packet: Final = struct.Struct("<7I").pack
@@ -60,20 +62,22 @@ class Tap(PacketDecoder):
 
 def file_start() -> bytes:
     """A section with one Ethernet interface, whose times are in nanoseconds."""
-    section = _block(_SECTION, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
-    return section + _block(_INTERFACE, struct.pack("<HHIHHII", 1, 0, 0, _RESOLUTION, 1, 9, 0))
+    section = _block(SECTION, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
+    return section + _block(INTERFACE, struct.pack("<HHIHHII", 1, 0, 0, TIME_RESOLUTION, 1, 9, 0))
 
 
 def packet_frame(time: int, captured: int, uncaptured: int) -> tuple[bytes, bytes]:
     """What stands before and after a packet's bytes in its block."""
     size = PACKET_DATA + (captured + 3) // 4 * 4 + 4
     on_wire = min(captured + uncaptured, 0xFFFFFFFF)
-    start: bytes = _pack_packet(_PACKET, size, 0, time >> 32, time & 0xFFFFFFFF, captured, on_wire)
+    start: bytes = _pack_packet(
+        ENHANCED_PACKET, size, 0, time >> 32, time & 0xFFFFFFFF, captured, on_wire
+    )
     return start, _PADDINGS[captured % 4] + start[4:8]
 
 
 def with_drops(block: bytes, drops: int) -> bytes:
-    return _block(_PACKET, block[8:-4] + _count(_PACKET_DROPS, drops)) if drops else block
+    return _block(ENHANCED_PACKET, block[8:-4] + _count(PACKET_DROPS, drops)) if drops else block
 
 
 def time_of(block: bytes) -> int:
@@ -82,7 +86,7 @@ def time_of(block: bytes) -> int:
 
 def statistics_block(time: int, dropped: int) -> bytes:
     head = struct.pack("<III", 0, time >> 32, time & 0xFFFFFFFF)
-    return _block(_STATISTICS, head + _count(_INTERFACE_DROPS, dropped))
+    return _block(STATISTICS, head + _count(INTERFACE_DROPS, dropped))
 
 
 def _block(kind: int, body: bytes) -> bytes:

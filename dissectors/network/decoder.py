@@ -18,10 +18,10 @@ from dissectors.packet import ICMP, ICMPV6, TCP, UDP, Packet
 if TYPE_CHECKING:
     from mypy_extensions import i64
 
-_IPV4_IN_IP: Final = 4
-_IPV6_IN_IP: Final = 41
-_FRAGMENT_HEADER: Final = 44
-_GRE: Final = 47
+IPV4_IN_IP: Final = 4
+IPV6_IN_IP: Final = 41
+IPV6_FRAGMENT: Final = 44
+GRE: Final = 47
 _AUTHENTICATION_HEADER: Final = 51
 # IP protocols that may have a pool's traffic inside. Others, such as IGMP and VRRP, hide nothing.
 _CLOSED_TUNNELS: Final = {50: "ESP", 97: "EtherIP", 108: "IPComp", 115: "L2TP", 137: "MPLS in IP"}
@@ -191,16 +191,16 @@ class PacketDecoder:
             packet.length = wire_end - start
             packet.payload = data[start:end]
             return packet
-        if protocol in (_IPV4_IN_IP, _IPV6_IN_IP):
+        if protocol in (IPV4_IN_IP, IPV6_IN_IP):
             return self._inner(packet, data, start, end, wire_end)
-        if protocol == _GRE:
+        if protocol == GRE:
             return self._inner(packet, data, links.gre(data, start, end), end, wire_end)
         if protocol in _CLOSED_TUNNELS:
             return self._give_up(_CLOSED_TUNNELS[protocol])
         if start + 8 > end or self._is_too_deep():
             return None
         packet.protocol = data[start]
-        if protocol != _FRAGMENT_HEADER:
+        if protocol != IPV6_FRAGMENT:
             size = extension_header_size(protocol, data, start)
             return self._transport(packet, data, start + size, end, wire_end) if size else None
         field: i64 = data[start + 2] * 256 + data[start + 3]
