@@ -8,7 +8,7 @@ from typing import Any
 
 from dissectors.limits import KIB, MIB
 
-CHUNK_SIZE = 256 * KIB
+CHUNK_SIZE = 128 * KIB  # with the packets made of it, it fits a core's own cache
 
 _WINDOW_SIZE = 128 * MIB  # what `zstd --ultra -22` and `zstd --long` need, and twice `xz -9`
 _STEP = 512  # input at a time: zstd, which cannot limit its output, makes at most 16 MiB of it

@@ -25,16 +25,50 @@ _SOONER_THAN_A_RETRANSMISSION: Final = 20_000
 
 
 class _Sighting:
-    __slots__ = ("bucket", "older", "packet", "place", "repeats", "serial", "time")
+    """It copies what tells packets apart, so that their memory is used again while it is cached."""
 
-    def __init__(self, packet: Packet) -> None:
-        self.packet = packet
+    __slots__ = (
+        "ack", "bucket", "content", "destination", "ip_id", "older", "options", "place", "ports",
+        "repeats", "seq", "serial", "shape", "source", "time",
+    )  # fmt: skip
+
+    def __init__(self) -> None:
+        self.bucket: i64 = -1
+        self.serial: i64 = 0
+        self.older: _Sighting | None = None  # in the same bucket, unless it was reused since
         self.time = 0
         self.place: i64 = 0
         self.repeats: i64 = 0  # how often it came again at the same place
-        self.serial: i64 = 0
-        self.bucket: i64 = -1
-        self.older: _Sighting | None = None  # in the same bucket, unless it was reused since
+        self.ip_id: i64 = 0
+        self.seq: i64 = 0
+        self.ack: i64 = 0
+        self.ports: i64 = 0
+        self.shape: i64 = 0
+        self.source = self.destination = ""
+        self.options = self.content = b""
+
+    def take(self, packet: Packet, content: bytes, place: i64) -> None:
+        self.time, self.place, self.repeats = packet.time, place, 0
+        self.ip_id, self.seq, self.ack = packet.ip_id, packet.seq, packet.ack
+        self.ports, self.shape = _ports(packet), _shape(packet)
+        self.source, self.destination = packet.source, packet.destination
+        self.options, self.content = packet.options, content
+
+    def is_of(self, packet: Packet, content: bytes) -> bool:
+        return (
+            self.ip_id == packet.ip_id
+            and self.seq == packet.seq
+            and self.ack == packet.ack
+            and self.ports == _ports(packet)
+            and self.shape == _shape(packet)
+            and self.has_hosts_of(packet)
+            # The snap length cuts a copy elsewhere when its link header is longer.
+            and (self.options.startswith(packet.options) or packet.options.startswith(self.options))
+            and (self.content.startswith(content) or content.startswith(self.content))
+        )
+
+    def has_hosts_of(self, packet: Packet) -> bool:
+        return self.source == packet.source and self.destination == packet.destination
 
 
 class DuplicateDetector:
@@ -43,9 +77,8 @@ class DuplicateDetector:
     __slots__ = ("_newest", "_ring", "_serial")
 
     def __init__(self) -> None:
-        nothing = Packet(0, 0, 0, "", "")
-        self._ring = [_Sighting(nothing) for _ in range(_REMEMBERED)]
-        self._newest = [_Sighting(nothing)] * _BUCKETS
+        self._ring = [_Sighting() for _ in range(_REMEMBERED)]
+        self._newest = [_Sighting()] * _BUCKETS
         self._serial: i64 = 0
 
     def is_duplicate(self, packet: Packet, place: i64) -> bool:
@@ -56,10 +89,8 @@ class DuplicateDetector:
         elif not packet.ip_id:
             bucket += hash(packet.payload[:24]) & 0xFFFF
         bucket &= _BUCKETS - 1
-        if packet.length > _KEPT_PAYLOAD:
-            packet = _abridged(packet)
-        newest = self._newest[bucket]
-        earlier = _find(packet, newest) if newest.bucket == bucket else None
+        content, newest = _content(packet), self._newest[bucket]
+        earlier = _find(packet, content, newest) if newest.bucket == bucket else None
         if earlier is not None:
             delay = abs(packet.time - earlier.time)
             if place != earlier.place:
@@ -68,28 +99,23 @@ class DuplicateDetector:
             elif delay <= _WINDOW:
                 earlier.repeats += 1
                 earlier.time = packet.time
-                return self._is_copy(earlier, delay)
+                return self._is_copy(packet, earlier, delay)
         self._serial = serial = self._serial + 1
         self._newest[bucket] = sighting = self._ring[serial & (_REMEMBERED - 1)]
         sighting.older = newest if newest.bucket == bucket else None
-        sighting.packet = packet
-        sighting.time = packet.time
-        sighting.place = place
-        sighting.repeats = 0
-        sighting.serial = serial
-        sighting.bucket = bucket
+        sighting.serial, sighting.bucket = serial, bucket
+        sighting.take(packet, content, place)
         return False
 
-    def _is_copy(self, earlier: _Sighting, delay: int) -> bool:
+    def _is_copy(self, packet: Packet, earlier: _Sighting, delay: int) -> bool:
         """Judge a packet that came again at the same place."""
-        packet = earlier.packet
         is_resendable = packet.protocol == TCP and (packet.length > 0 or packet.flags & SYN != 0)
         if not delay or (is_resendable and delay < _SOONER_THAN_A_RETRANSMISSION):
             return True
         # Runs of repeated ACKs follow one another, so they need more witnesses.
         wanted = 2 if packet.length else 16
         before = self._predecessors(earlier.serial, packet, wanted)
-        if packet.ip_id and not (before and before[0].packet.ip_id == packet.ip_id):
+        if packet.ip_id and not (before and before[0].ip_id == packet.ip_id):
             return True
         # A doubling capture point doubles every packet; a sender repeats only some.
         before = before or self._predecessors(earlier.serial, None, wanted)
@@ -103,20 +129,17 @@ class DuplicateDetector:
         while serial - 1 > stop and len(found) < wanted:
             serial -= 1
             sighting = self._ring[serial & (_REMEMBERED - 1)]
-            other = sighting.packet
-            if like is None or (
-                other.source == like.source and other.destination == like.destination
-            ):
+            if like is None or sighting.has_hosts_of(like):
                 found.append(sighting)
         return found
 
 
-def _find(packet: Packet, sighting: _Sighting) -> _Sighting | None:
+def _find(packet: Packet, content: bytes, sighting: _Sighting) -> _Sighting | None:
     """The latest sighting of `packet` in the bucket that starts with `sighting`."""
     left = _LONGEST_SEARCH
     while left > 0:
         left -= 1
-        if _alike(sighting.packet, packet):
+        if sighting.is_of(packet, content):
             return sighting
         older = sighting.older
         if older is None or older.serial >= sighting.serial:
@@ -125,39 +148,21 @@ def _find(packet: Packet, sighting: _Sighting) -> _Sighting | None:
     return None
 
 
-def _alike(one: Packet, other: Packet) -> bool:
-    return (
-        one.ip_id == other.ip_id
-        and one.seq == other.seq
-        and one.ack == other.ack
-        and one.source_port == other.source_port
-        and one.destination_port == other.destination_port
-        and one.length == other.length
-        and one.flags == other.flags
-        and one.window == other.window
-        and one.protocol == other.protocol
-        and one.source == other.source
-        and one.destination == other.destination
-        # The snap length cuts a copy elsewhere when its link header is longer.
-        and (one.options.startswith(other.options) or other.options.startswith(one.options))
-        and (one.payload.startswith(other.payload) or other.payload.startswith(one.payload))
-    )
+def _ports(packet: Packet) -> i64:
+    source: i64 = packet.source_port
+    return source << 16 | packet.destination_port
 
 
-def _abridged(packet: Packet) -> Packet:
-    """A stand-in for a large packet that is cheap to keep."""
-    short = Packet(packet.time, packet.frame, packet.protocol, packet.source, packet.destination)
-    short.source_port = packet.source_port
-    short.destination_port = packet.destination_port
-    short.ip_id = packet.ip_id
-    short.length = packet.length
-    short.seq = packet.seq
-    short.ack = packet.ack
-    short.flags = packet.flags
-    short.window = packet.window
-    short.options = packet.options
-    if packet.protocol != TCP and len(packet.payload) == packet.length:
-        short.payload = b"%d" % hash(packet.payload)
-    else:
-        short.payload = packet.payload[:64]
-    return short
+def _shape(packet: Packet) -> i64:
+    length: i64 = packet.length
+    return ((length << 16 | packet.window) << 8 | packet.flags) << 8 | packet.protocol
+
+
+def _content(packet: Packet) -> bytes:
+    """A stand-in for its payload that is cheap to keep. On TCP, the numbers say what that is."""
+    if packet.protocol == TCP:
+        return b""
+    if packet.length <= _KEPT_PAYLOAD:
+        return packet.payload
+    is_whole = len(packet.payload) == packet.length
+    return b"%d" % hash(packet.payload) if is_whole else packet.payload[:64]

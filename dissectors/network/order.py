@@ -75,7 +75,8 @@ class CausalOrder:
         return self._release(len(self._held))
 
     def _release(self, count: int) -> list[Packet]:
-        settled, self._held = self._held[:count], self._held[count:]
+        settled, self._held = self._held, self._held[count:]
+        del settled[count:]
         if settled:
             self._released = settled[-1].frame
         if not self._causes:

@@ -88,6 +88,12 @@ def test_a_copy_on_another_interface_stands_out():
     assert verdicts([on(1, 1), on(1, 2), on(1, 3), on(2, 3), on(1, 3)], 276) == [0, 0, 0, 1, 0]
 
 
+@pytest.mark.parametrize("change", [{"seq": 9, "ack": 1}, {"flags": 0x11}, {"window": 7}])
+def test_segments_that_differ_in_one_field_are_no_copies(change):
+    first, other = (tcp_frame(A6, B6, b"x", **{"seq": 1, "ack": 9} | one) for one in ({}, change))
+    assert verdicts([first, other, first, other], step=0) == [0, 0, 1, 1]
+
+
 def test_a_copy_that_waited_in_a_router():
     frame = udp_frame(A4, B4, b"x", ip_id=9)
     assert verdicts([frame, forwarded(frame)], step=SECOND // 2) == [0, 1]
