@@ -13,7 +13,6 @@ from condorcap.scrub.packets import PacketScrubber
 from condorcap.scrub.sieve import Sieve
 from condorcap.scrub.spool import Spool
 from condorcap.scrub.values import Values
-from dissectors.limits import MIB
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Tally:
 def scrub_point(paths: Sequence[str], target: Path, values: Values, tally: Tally) -> None:
     """Into `target`, and any later files into `target` with a number added."""
     with (
-        target.open("x+b", buffering=MIB) as first,
+        target.open("x+b") as first,
         tempfile.TemporaryFile(dir=target.parent) as labels,
     ):
         spool, capture = Spool(first, labels), Capture(paths)

@@ -13,6 +13,7 @@ from condorcap.capture.files import Capture
 from condorcap.errors import CondorcapError
 from condorcap.scrub import harmless
 from condorcap.scrub.renaming import Renaming
+from condorcap.scrub.values import filler
 from dissectors.cedar.datagrams import FRAGMENT_HEADER, MAGIC
 from dissectors.limits import KIB, MIB, Overruns
 from dissectors.network.addresses import address_text
@@ -31,6 +32,7 @@ _IPV6: Final = re.compile(r"\b[0-9a-f]++(?::[0-9a-f]*+){2,}")
 # Ever finer cuts, none of which falls within a word.
 _CUTS: Final = (b' = "<', b' = "', b"\0")
 _IPV4_TYPE: Final = 8
+_BLANK: Final = filler(64 * KIB)
 _BATCH: Final = 32 * KIB
 _MOST_REMEMBERED: Final = 8 * MIB
 _BOOKKEEPING: Final = 100
@@ -83,7 +85,7 @@ class _Contents(PacketDecoder):
         elif data[body + 8 : body + 8 + len(MAGIC)] == MAGIC:
             body += 8 + FRAGMENT_HEADER
         payload = data[body:end]
-        if self._searched.is_new(payload):
+        if not _BLANK.startswith(payload) and self._searched.is_new(payload):
             self._payloads.append(payload.strip(_IN_A_WORD))  # a packet's end may cut a word
             self._size += len(payload)
         if self._size > _BATCH:

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO, Final, NamedTuple
 
+from condorcap.capture.compression import CHUNK_SIZE
 from condorcap.capture.records import u32
 from condorcap.scrub.records import PACKET_DATA, Record, file_start, packet_frame
 from condorcap.scrub.values import filler
-from dissectors.limits import KIB
 
 UNCLAIMED: Final = 0  # other owners are flow ids, or negative
 
@@ -17,7 +17,7 @@ UNCLAIMED: Final = 0  # other owners are flow ids, or negative
 _LABEL_SIZE: Final = 8 + PACKET_DATA
 _LABELS_AT_ONCE: Final = 1024 * _LABEL_SIZE
 _OWNER_BIAS: Final = 1 << 31
-_BATCH: Final = 384 * KIB  # more than is read at once, which is spooled before it is analyzed
+_BATCH: Final = CHUNK_SIZE * 3 // 2  # a whole chunk is spooled before it is analyzed
 _BOOKKEEPING: Final = 200
 
 Label = tuple[int, int, bytes]
@@ -137,7 +137,7 @@ class Spool:
             place.headers = place.payload = b""
             self._labelled += _LABEL_SIZE
             self._written = place.position + place.size + len(tail)
-        self.file.writelines(blocks)  # joined, they would cost new pages of memory each time
+        self.file.write(b"".join(blocks))
         self.file.flush()
         self._labels.write(b"".join(labels))
         self._labels.flush()
