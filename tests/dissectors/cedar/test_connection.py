@@ -110,6 +110,17 @@ def test_a_message_past_the_limit_is_measured_but_not_held():
     assert context.overruns.counts == {"message size": 1}
 
 
+def test_unfinished_messages_past_their_limit_cost_only_those_that_must_be_held():
+    context = Context(limits.Overruns())
+    connection = CedarConnection(context, True, 0, True)
+    context.stream_bytes = limits.UNFINISHED_MESSAGE_BYTES + 1  # in other connections
+    for frame, data in enumerate([UPDATES[0], UPDATES[1][:50], UPDATES[1][50:], UPDATES[2]], 1):
+        connection.data(0, data, frame, frame)
+    assert whole_updates(connection) == [NAMES[0], NAMES[2]]
+    assert [one.wire_size for one in connection.messages] == list(map(len, UPDATES[:3]))
+    assert context.overruns.counts == {"bytes in unfinished messages": 1}
+
+
 def handshake(*steps, authentication="YES"):
     request = integer(60010) + ad("Command = 5", 'NewSession = "YES"')
     policy = ad('Enact = "YES"', f'Authentication = "{authentication}"', 'Integrity = "NO"')
