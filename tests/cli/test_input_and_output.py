@@ -140,7 +140,6 @@ def test_ctrl_c_ends_quietly_and_keeps_the_old_output(tmp_path):
         command_line("messages", "-", "-o", tmp_path / "out"),
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     child.stdin.write(lzma.decompress(UDP_LOSS.read_bytes()))  # returns once it is being read
     child.send_signal(signal.SIGINT)
@@ -155,7 +154,6 @@ def test_at_a_terminal_the_first_ctrl_c_waits_for_the_pipe_to_end():
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     child.stdin.write(lzma.decompress(UDP_LOSS.read_bytes()))  # returns once it is being read
     child.send_signal(signal.SIGINT)
