@@ -38,6 +38,7 @@ def analyze(
     Each keyword is the command-line option of that name; `interval` is in seconds, and
     `points` gives each host's files.
     """
+    from condorcap.capture.garbage import seldom_collected
     from condorcap.runs.request import Request
     from dissectors.packet import SECOND
 
@@ -54,7 +55,8 @@ def analyze(
         show_secrets=show_secrets,
         points=tuple((host, x) for host, files in (points or {}).items() for x in _paths(files)),
     )
-    return Analysis(request, None if interval is None else round(interval * SECOND))
+    with seldom_collected():  # through the verdict too, as in the command
+        return Analysis(request, None if interval is None else round(interval * SECOND))
 
 
 def messages(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Final
 
 from dissectors.packet import SECOND
@@ -13,7 +13,8 @@ MOST_COLUMNS: Final = 300
 _HOUR = 3600
 _ROUND = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, _HOUR, 2 * _HOUR, 6 * _HOUR)
 _DAY = 24 * _HOUR * SECOND
-_COUNTS: Final = 2**32  # that a cell can hold
+_COUNT_BITS: Final = 32
+_COUNTS: Final = 2**_COUNT_BITS  # that a cell can hold
 _MOST_RECENT: Final = 32
 _NO_CELLS: Final = array("I")
 
@@ -51,12 +52,18 @@ class Grid:
         self.interval = self._first_interval = interval
         self.start = self._first_start = 0
         self.columns = 0
-        self.rows: dict[Hashable, Row] = {}
+        # The latest column of the first interval, in which the next time most likely falls too.
+        self._column = self._column_start = self._column_end = 0
 
     def reach(self, time: int) -> None:
         """Makes room for the time, which may widen the columns."""
+        if self._column_start <= time < self._column_end:
+            return
         if not self.columns:
             self.start = self._first_start = time - time % self.interval
+        self._column = (time - self._first_start) // self._first_interval
+        self._column_start = time - time % self._first_interval
+        self._column_end = self._column_start + self._first_interval
         column = (time - self.start) // self.interval
         if 0 <= column < MOST_COLUMNS:
             self.columns = max(self.columns, column + 1)
@@ -66,21 +73,14 @@ class Grid:
         self.start = first - first % self.interval
         self.columns = (last - self.start) // self.interval + 1
 
-    def row(self, key: Hashable) -> Row:
-        row = self.rows.get(key)
-        if row is None:
-            row = self.rows[key] = Row()
-        return row
-
     def add(self, row: Row, time: int, count: int) -> None:
         self.reach(time)
-        column = (time - self._first_start) // self._first_interval
-        if column != row.column and row.count:
-            row.recent.append(row.column * _COUNTS + min(row.count, _COUNTS - 1))
+        if self._column != row.column and row.count:
+            row.recent.append((row.column << _COUNT_BITS) + min(row.count, _COUNTS - 1))
             row.count = 0
             if len(row.recent) > _MOST_RECENT:
                 self._settle(row)
-        row.column = column
+        row.column = self._column
         row.count += count
 
     def edges(self, most_columns: int, shortest: int = 0) -> range:
@@ -88,8 +88,8 @@ class Grid:
         interval = self._fitting(self.start, self._last, most_columns, shortest)
         return range(self.start - self.start % interval, self._last + interval + 1, interval)
 
-    def counts(self, row: Row | None, edges: range) -> list[int]:
-        return self._merged(row or Row(), edges.start, edges.step, len(edges) - 1)
+    def counts(self, row: Row, edges: range) -> list[int]:
+        return self._merged(row, edges.start, edges.step, len(edges) - 1)
 
     @property
     def _last(self) -> int:
@@ -103,8 +103,8 @@ class Grid:
             row.cells = array("I", [min(count, _COUNTS - 1) for count in counts])
             row.start, row.interval = self.start, self.interval
         for entry in recent:
-            cell = (self._time_of(entry // _COUNTS) - self.start) // self.interval
-            row.cells[cell] = min(row.cells[cell] + entry % _COUNTS, _COUNTS - 1)
+            cell = (self._time_of(entry >> _COUNT_BITS) - self.start) // self.interval
+            row.cells[cell] = min(row.cells[cell] + (entry & (_COUNTS - 1)), _COUNTS - 1)
 
     def _time_of(self, column: int) -> int:
         return self._first_start + column * self._first_interval

@@ -6,13 +6,14 @@ from collections.abc import Hashable
 from statistics import median_low
 from typing import Final
 
-from condorcap.observers.grid import MOST_COLUMNS, Grid
+from condorcap.observers.grid import MOST_COLUMNS, Grid, Row
 from condorcap.traffic.analyzer import Analyzer
 from condorcap.traffic.flow import Flow, TcpFlow
 from condorcap.traffic.ledger.accounts import (
     ATTRIBUTED,
     INCOMPLETE,
     RECEIVED,
+    UNSENT,
     VANISHED,
     AdAccount,
     Sender,
@@ -20,9 +21,9 @@ from condorcap.traffic.ledger.accounts import (
 from dissectors.packet import SECOND, Packet
 from dissectors.tcp.consumer import RETRANSMISSION
 
-# Rows of the grid, beside one for each of the ledger's kinds.
-SEGMENTS: Final = "segments"
-RESENT: Final = "resent"
+# What is counted, beside the ledger's kinds.
+SEGMENTS: Final = UNSENT + 1
+RESENT: Final = UNSENT + 2
 EVERY_SENDER: Final = "every sender"
 EVERY_AD: Final = "every ad"
 
@@ -30,6 +31,24 @@ EVERY_AD: Final = "every ad"
 _MOST_FOLLOWED = 10_000
 _MOST_UNNAMED = 200
 _JITTER = 0.9
+
+
+class _Updates:
+    """Of a sender or an ad, or of all."""
+
+    __slots__ = ("lost", "received", "since")
+
+    def __init__(self, since: int) -> None:
+        self.since = since  # the time from which the counts are whole
+        self.received = Row()
+        self.lost: Row | None = None
+
+    def row(self, is_lost: bool) -> Row:
+        if not is_lost:
+            return self.received
+        if self.lost is None:
+            self.lost = Row()
+        return self.lost
 
 
 class Series:
@@ -40,8 +59,11 @@ class Series:
         self.grid = Grid(interval or SECOND)
         self.needless = 0  # retransmissions of data that the receiver had
         self._fixed = interval is not None
-        self._senders: dict[Hashable, int] = {}  # by the time from which their counts are whole
-        self._ads: dict[Hashable, int] = {}
+        self.has_segments = False
+        self._totals = [Row() for _ in range(RESENT + 1)]
+        self._every_sender, self._every_ad = _Updates(0), _Updates(0)
+        self._senders: dict[Hashable, _Updates] = {}
+        self._ads: dict[Hashable, _Updates] = {}
         self._unnamed: dict[Sender, list[int]] = {}  # times of lost updates whose ad is not known
         # Segments and resent ones, of flows that may be HTCondor's.
         self._undecided: dict[int, tuple[int, int]] = {}
@@ -62,27 +84,34 @@ class Series:
         period = min(int(median_low(periods) * _JITTER), span // 4) if per_ad and periods else 0
         return self.grid.edges(most_columns, period)
 
-    def counts(self, key: Hashable, edges: range) -> list[int]:
-        return self.grid.counts(self.grid.rows.get(key), edges)
+    def counts(self, kind: int, edges: range) -> list[int]:
+        return self.grid.counts(self._totals[kind], edges)
 
-    def add(self, key: Hashable, time: int, count: int) -> None:
-        self.grid.add(self.grid.row(key), time, count)
+    def add(self, kind: int, time: int, count: int) -> None:
+        self.has_segments = self.has_segments or kind == SEGMENTS
+        self.grid.add(self._totals[kind], time, count)
 
     def updates(self, whose: Hashable, edges: range) -> tuple[list[int], list[int]]:
         """Received and lost, of a sender or an ad. Both are 0 until it came to be followed."""
-        since = self._senders.get(whose) or self._ads.get(whose) or 0
+        updates = self._followed(whose) or _Updates(0)
         received, lost = (
             [
-                count if start >= since else 0
-                for start, count in zip(edges, self.counts(_key(whose, fate), edges), strict=False)
+                count if start >= updates.since else 0
+                for start, count in zip(edges, self.grid.counts(row, edges), strict=False)
             ]
-            for fate in (False, True)
+            for row in (updates.received, updates.lost or Row())
         )
         return received, lost
 
     def is_whole(self, whose: Sender | AdAccount) -> bool:
         """Whether it was followed from its first update."""
-        return self._senders.get(whose, self._ads.get(whose)) == 0
+        updates = self._followed(whose)
+        return updates is not None and updates.since == 0
+
+    def _followed(self, whose: Hashable) -> _Updates | None:
+        if whose in (EVERY_SENDER, EVERY_AD):
+            return self._every_sender if whose == EVERY_SENDER else self._every_ad
+        return self._senders.get(whose) or self._ads.get(whose)
 
     def _entry(
         self, time: int, sender: Sender, ad: AdAccount | None, kind: int, count: int
@@ -94,9 +123,8 @@ class Series:
         if kind not in (RECEIVED, INCOMPLETE, VANISHED):
             return
         lost = kind != RECEIVED
-        self.add(_key(EVERY_SENDER, lost), time, count)
-        if self._follows(self._senders, sender, lost):
-            self.add(_key(sender, lost), time, count)
+        self.grid.add(self._every_sender.row(lost), time, count)
+        self._count(self._senders, sender, lost, time, count)
         if ad is not None:
             self._count_ad(ad, lost, time, count)
         elif kind == INCOMPLETE and sender in self._senders:
@@ -114,18 +142,19 @@ class Series:
             self._count_ad(ad, True, time, 1)
 
     def _count_ad(self, ad: AdAccount | None, lost: bool, time: int, count: int) -> None:
-        self.add(_key(EVERY_AD, lost), time, count)
-        if self._follows(self._ads, ad, lost):
-            self.add(_key(ad, lost), time, count)
+        self.grid.add(self._every_ad.row(lost), time, count)
+        self._count(self._ads, ad, lost, time, count)
 
-    def _follows(self, followed: dict[Hashable, int], whose: Hashable, lost: bool) -> bool:
-        if whose in followed:
-            return True
-        if len(followed) < _MOST_FOLLOWED:
-            followed[whose] = 0
-        elif lost and len(followed) < 2 * _MOST_FOLLOWED:
-            followed[whose] = self.analyzer.now
-        return whose in followed
+    def _count(
+        self, followed: dict[Hashable, _Updates], whose: Hashable, lost: bool, time: int, count: int
+    ) -> None:
+        updates = followed.get(whose)
+        if updates is None:
+            if len(followed) >= (2 if lost else 1) * _MOST_FOLLOWED:
+                return
+            since = 0 if len(followed) < _MOST_FOLLOWED else self.analyzer.now
+            updates = followed[whose] = _Updates(since)
+        self.grid.add(updates.row(lost), time, count)
 
     def _sent(self, flow: TcpFlow, packet: Packet) -> None:
         self._segment(flow, False, packet.time)
@@ -149,8 +178,3 @@ class Series:
             if early is not None:
                 self.add(SEGMENTS, max(flow.start, self.analyzer.since), early[0])
                 self.add(RESENT, max(flow.start, self.analyzer.since), early[1])
-
-
-def _key(whose: Hashable, lost: bool) -> Hashable:
-    """Of a row of updates. Nearly all are received, so those need no tuple."""
-    return (whose, lost) if lost else whose

@@ -26,7 +26,7 @@ class Relay:
         self.transfers: list[Transfer] = []
         self._updates: list[tuple[int, Sender, AdAccount | None, int, int]] = []
         self._waits: list[tuple[Demand, int, int, int]] = []
-        self._segments: Counter[tuple[int, int, str]] = Counter()  # by flow, second and kind
+        self._segments: Counter[tuple[int, int, int]] = Counter()  # by flow, second and kind
         self._needless: dict[int, int] = {}  # retransmissions, by each TCP flow of HTCondor's
         asked, hooks = vars(joint.observers), point.analyzer.hooks
         if "jobs" in asked or joint.request.logs:

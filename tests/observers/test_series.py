@@ -4,11 +4,10 @@ from collections import Counter
 import pytest
 
 from condorcap.observers import series as module
-from condorcap.observers.grid import MOST_COLUMNS, Grid
+from condorcap.observers.grid import MOST_COLUMNS, Grid, Row
 from condorcap.observers.series import EVERY_AD, EVERY_SENDER, Series
 from condorcap.runs.request import Request
 from condorcap.runs.run import Run
-from condorcap.traffic.ledger.accounts import AdAccount, Sender
 from dissectors.packet import SECOND
 from tests.captures import START
 from tests.pools import write_pool
@@ -19,14 +18,14 @@ from tests.pools import write_pool
 def test_the_grid_counts_as_a_plain_counter_does_in_any_order(interval, span_s):
     chance = random.Random(span_s)
     entries = [(chance.choice("ab"), START + chance.randrange(span_s * SECOND)) for _ in range(500)]
-    grid = Grid(interval)
+    grid, rows = Grid(interval), {"a": Row(), "b": Row()}
     for key, time in entries:
-        grid.add(grid.row(key), time, 2)
-    assert max(len(row.cells) for row in grid.rows.values()) <= MOST_COLUMNS
+        grid.add(rows[key], time, 2)
+    assert max(len(row.cells) for row in rows.values()) <= MOST_COLUMNS
     edges = grid.edges(30)
     assert len(edges) <= 31
     expected = Counter(time - time % edges.step for key, time in entries if key == "a")
-    counts = dict(zip(edges[:-1], grid.counts(grid.row("a"), edges), strict=True))
+    counts = dict(zip(edges[:-1], grid.counts(rows["a"], edges), strict=True))
     assert {start: n // 2 for start, n in counts.items() if n} == expected
 
 
@@ -43,7 +42,9 @@ def test_past_the_limit_only_those_that_lose_are_followed(tmp_path, monkeypatch)
     series = Series(run.analyzer)
     run.complete()
     edges = series.edges(30)
-    assert sum(isinstance(key, Sender | AdAccount) for key in series.grid.rows) == 2 * (3 + 1)
+    senders = list(run.analyzer.ledger.senders.values())
+    for all_of_a_kind in (senders, [ad for sender in senders for ad in sender.ads.values()]):
+        assert sum(any(series.updates(one, edges)[0]) for one in all_of_a_kind) == 3 + 1
     for whose in (EVERY_SENDER, EVERY_AD):
         assert [sum(counts) for counts in series.updates(whose, edges)] == [198, 2]
     late = run.analyzer.ledger.worst_ads()[0]

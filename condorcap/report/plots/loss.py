@@ -35,7 +35,7 @@ _DOUBTS = (
 
 def draw(series: Series, ax: Axes | None = None) -> Axes:
     senders = series.analyzer.ledger.worst_senders()
-    tcp = SEGMENTS in series.grid.rows
+    tcp = series.has_segments
     if not senders and not tcp:
         raise NothingToPlotError(
             "nothing to plot: this traffic has no collector updates and no HTCondor data over TCP"
