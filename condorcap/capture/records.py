@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from librt.strings import read_u16_be, read_u16_le, read_u32_be, read_u32_le
+
 from dissectors.network.decoder import PacketDecoder
 from dissectors.packet import Packet
 
@@ -85,14 +87,8 @@ class RecordReader:
 
 
 def u32(data: bytes, at: i64, is_big_endian: bool) -> i64:
-    if is_big_endian:
-        value: i64 = data[at] * 256 + data[at + 1]
-        return (value * 256 + data[at + 2]) * 256 + data[at + 3]
-    value = data[at + 3] * 256 + data[at + 2]
-    return (value * 256 + data[at + 1]) * 256 + data[at]
+    return int(read_u32_be(data, at) if is_big_endian else read_u32_le(data, at))
 
 
 def u16(data: bytes, at: i64, is_big_endian: bool) -> i64:
-    if is_big_endian:
-        return data[at] * 256 + data[at + 1]
-    return data[at + 1] * 256 + data[at]
+    return int(read_u16_be(data, at) if is_big_endian else read_u16_le(data, at))

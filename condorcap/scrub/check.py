@@ -30,7 +30,8 @@ _TO_WORDS: Final = bytes([byte if byte in _IN_A_WORD else 32 for byte in range(2
 _IPV4: Final = re.compile(r"\b\d+\.\d+\.\d+\.\d+")
 _IPV6: Final = re.compile(r"\b[0-9a-f]++(?::[0-9a-f]*+){2,}")
 # Ever finer cuts, none of which falls within a word.
-_CUTS: Final = (b' = "<', b' = "', b"\0")
+_FIRST_CUT: Final = b"<"  # at an address. One byte is found far quicker than several
+_CUTS: Final = (b' = "', b"\0")
 _IPV4_TYPE: Final = 8
 _BLANK: Final = filler(64 * KIB)
 _BATCH: Final = 32 * KIB
@@ -65,7 +66,7 @@ class _Contents(PacketDecoder):
         super().__init__(Overruns())
         self._search = search
         self._searched = _Searched()
-        self._payloads: list[bytes] = []
+        self._parts: list[bytes] = []
         self._size = 0
         self.macs: set[bytes] = set()
         self.hosts: set[bytes] = set()
@@ -84,17 +85,20 @@ class _Contents(PacketDecoder):
             body += (data[body + 12] >> 4) * 4
         elif data[body + 8 : body + 8 + len(MAGIC)] == MAGIC:
             body += 8 + FRAGMENT_HEADER
-        payload = data[body:end]
-        if not _BLANK.startswith(payload) and self._searched.is_new(payload):
-            self._payloads.append(payload.strip(_IN_A_WORD))  # a packet's end may cut a word
-            self._size += len(payload)
+        while body < end:
+            cut: i64 = data.find(_FIRST_CUT, body + 1, end)
+            part = data[body : end if cut < 0 else cut + 1]
+            if not _BLANK.startswith(part) and self._searched.is_new(part):
+                self._parts.append(part.strip(_IN_A_WORD))  # a packet's end may cut a word
+                self._size += len(part)
+            body = end if cut < 0 else cut
         if self._size > _BATCH:
             self.flush()
         return None
 
     def flush(self) -> None:
-        self._search(_CUTS[0].join(self._payloads))
-        self._payloads, self._size = [], 0
+        self._search(_CUTS[0].join(self._parts))
+        self._parts, self._size = [], 0
 
 
 class Check:

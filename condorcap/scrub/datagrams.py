@@ -41,7 +41,8 @@ class Datagrams:
             start = FRAGMENT_HEADER
             self._spool.begin(places, self._fragment_header(payload))
         part = _Part(packet, start, places)
-        earlier = self._pending.setdefault(flow, {}).setdefault(number, {}).setdefault(index, part)
+        messages = self._pending.get(flow) or self._pending.setdefault(flow, {})
+        earlier = (messages.get(number) or messages.setdefault(number, {})).setdefault(index, part)
         if earlier is not part:
             earlier.places = earlier.places + places
 
@@ -60,9 +61,7 @@ class Datagrams:
             elif message.encrypted or not data.startswith(message.payload):
                 new = self._opening(data)
             else:
-                header = self._security_header(data)
-                new, is_opaque = scrub_payload(message, self._values, len(header))
-                new = header + new
+                new, is_opaque = scrub_payload(message, self._values, self._security_header(data))
             at = 0
             for part in run:
                 self._spool.fill(part.places, part.start, new[at : at + part.size])
@@ -113,7 +112,7 @@ class Datagrams:
 
 def _content(run: list[_Part], message: DatagramMessage | None) -> bytes:
     """The first run is most often the whole message, and need not be joined again."""
-    size = sum(part.size for part in run)
+    size = sum([part.size for part in run])
     if message is not None and message.complete and len(message.payload) == size:
         return message.payload
     return b"".join([part.payload[part.start :] for part in run])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from librt.strings import BytesWriter, read_u16_be, read_u32_be, write_u16_be, write_u32_be
+
 from condorcap.scrub.records import Record
 from condorcap.scrub.renaming import Renaming
 from dissectors.limits import TUNNEL_DEPTH
@@ -26,14 +28,14 @@ _OPTION_SIZES: Final = {2: (4,), 3: (3,), 4: (2,), 5: (10, 18, 26, 34), 8: (10,)
 
 
 class Layer:
-    """The IP header at `start`. Raises IndexError if there is none."""
+    """The IP header at `start`. Raises IndexError if there is none before `end`."""
 
     __slots__ = (
         "_data", "_fragment", "_start", "body", "captured", "hosts", "id", "is_ipv6", "offset",
         "protocol", "size",
     )  # fmt: skip
 
-    def __init__(self, data: bytes, start: int, wire_size: int) -> None:
+    def __init__(self, data: bytes, start: int, end: int, wire_end: int) -> None:
         self._data, self._start, self._fragment = data, start, b""
         self.is_ipv6 = data[start] >> 4 == 6
         self.id = b""  # unless it is a fragment
@@ -41,56 +43,55 @@ class Layer:
         if self.is_ipv6:
             self.hosts = data[start + 8 : start + 40]
             self.protocol, self.body = data[start + 6], start + 40
-            length = data[start + 4] << 8 | data[start + 5]
-            end = self.body + length
-            self._skip_extensions()
+            length = int(read_u16_be(data, start + 4))
+            wire_end = self.body + length if length else wire_end
+            self._skip_extensions(end)
         else:
             self.hosts = data[start + 12 : start + 20]
             self.protocol, self.body = data[start + 9], start + (data[start] & 15) * 4
-            length = data[start + 2] << 8 | data[start + 3]
-            end = start + length
-            if field := (data[start + 6] & 0x3F) << 8 | data[start + 7]:
+            length = int(read_u16_be(data, start + 2))
+            wire_end = start + length if length else wire_end
+            if field := int(read_u16_be(data, start + 6)) & 0x3FFF:
                 self.id, self.offset = data[start + 4 : start + 6], (field & 0x1FFF) * 8
-        self.size = (end if length else wire_size) - self.body  # of what it carries
-        self.captured = min(self.size, len(data) - self.body)
-        if (
-            self.body > len(data)
-            or self.size < 0
-            or not (self.is_ipv6 or 0x45 <= data[start] <= 0x4F)
-        ):
+        self.size = wire_end - self.body  # of what it carries
+        self.captured = min(wire_end, end) - self.body
+        if self.captured < 0 or not (self.is_ipv6 or 0x45 <= data[start] <= 0x4F):
             raise IndexError
 
-    def _skip_extensions(self) -> None:
+    def _skip_extensions(self, end: int) -> None:
         data = self._data
-        while size := extension_header_size(self.protocol, data, self.body):
+        while self.body <= end and (size := extension_header_size(self.protocol, data, self.body)):
             self.protocol, self.body = data[self.body], self.body + size
         if self.protocol == IPV6_FRAGMENT:
-            field = data[self.body + 2] << 8 | data[self.body + 3]
+            field = int(read_u16_be(data, self.body + 2))
             if field & 0xFFF9:
                 self._fragment = data[self.body : self.body + 8]
                 self.id, self.offset = self._fragment[4:], field & 0xFFF8
             self.protocol, self.body = data[self.body], self.body + 8
 
     def content(self) -> bytes:
-        return self._data[self.body : self.body + self.size]
+        return self._data[self.body : self.body + self.captured]
 
-    def add_header(self, parts: list[bytes], renaming: Renaming, size: int) -> None:
+    def write_header(self, out: BytesWriter, renaming: Renaming, size: int) -> None:
         """For content of that size, and without options, extensions and flow label."""
         data, start, hosts = self._data, self._start, renaming.pair(self.hosts)
         length = size + (len(self._fragment) if self.is_ipv6 else 20)
         length = length if length <= 0xFFFF else 0
         if self.is_ipv6:
             following = IPV6_FRAGMENT if self._fragment else self.protocol
-            parts.append(bytes([data[start], data[start + 1] & 0xF0, 0, 0]) + length.to_bytes(2))
-            parts.append(bytes([following, data[start + 7]]) + hosts + self._fragment)
-            return
-        if data[start] == 0x45 and data[start + 2] * 256 + data[start + 3] == length:
-            parts.append(data[start : start + 10])
+            write_u32_be(out, read_u32_be(data, start) & 0xFFF00000)
+            write_u16_be(out, length)
+            out.append(following)
+            out.append(data[start + 7])
         else:
-            parts.append(bytes([0x45, data[start + 1]]) + length.to_bytes(2))
-            parts.append(data[start + 4 : start + 10])
-        parts.append(b"\0\0")
-        parts.append(hosts)
+            out.append(0x45)
+            out.append(data[start + 1])
+            write_u16_be(out, length)
+            write_u32_be(out, read_u32_be(data, start + 4))  # id and fragment offset
+            write_u16_be(out, read_u16_be(data, start + 8))  # TTL and protocol
+            write_u16_be(out, 0)
+        out.write(hosts)
+        out.write(self._fragment)
 
     def transport_header(self) -> bytes:
         """As much of it as was captured."""
@@ -108,36 +109,35 @@ class Layer:
 
 
 def innermost_layer(record: Record) -> Layer | None:
-    data = record.data
-    start = links.find_ip(record.link_type, data, 0, len(data))
+    data, end = record.data, int(record.end)
+    start = int(links.find_ip(record.link_type, data, record.start, end))
     for _ in range(TUNNEL_DEPTH + 1):
         if start < 0:
             break
         try:
-            layer = Layer(data, start, max(record.wire_size, len(data)))
+            layer = Layer(data, start, end, max(int(record.start + record.wire_size), end))
         except IndexError:
             break
         if layer.protocol == TCP or layer.id:
             return layer
         body = layer.body
-        port = data[body + 2] * 256 + data[body + 3] if body + 4 <= len(data) else 0
+        port = int(read_u16_be(data, body + 2)) if body + 4 <= end else 0
         if layer.protocol in (IPV4_IN_IP, IPV6_IN_IP):
             start = body
         elif layer.protocol == GRE:
-            start = links.gre(data, body, len(data))
-        elif layer.protocol == UDP and links.is_udp_tunnel(port, data, body + 8, len(data)):
-            start = links.udp_tunnel(port, data, body + 8, len(data))
+            start = links.gre(data, body, end)
+        elif layer.protocol == UDP and links.is_udp_tunnel(port, data, body + 8, end):
+            start = links.udp_tunnel(port, data, body + 8, end)
         else:
             return layer
     return None
 
 
-def link_header(record: Record, layer: Layer, renaming: Renaming) -> bytes:
+def write_link_header(out: BytesWriter, record: Record, layer: Layer, renaming: Renaming) -> None:
     """Plain Ethernet, whatever the link was."""
-    data, kind = record.data, b"\x86\xdd" if layer.is_ipv6 else b"\x08\0"
-    if record.link_type != links.ETHERNET:
-        return _NO_MACS + kind
-    return renaming.pair(data[:12]) + kind
+    start, has_macs = int(record.start), record.link_type == links.ETHERNET
+    out.write(renaming.pair(record.data[start : start + 12]) if has_macs else _NO_MACS)
+    write_u16_be(out, 0x86DD if layer.is_ipv6 else 0x0800)
 
 
 def _known_options(options: bytes) -> bytes:

@@ -31,13 +31,13 @@ class _Ends(dict[str, object]):
         super().__setitem__(name, value)
 
 
-def scrub_payload(message: Message, values: Values, start: int = 0) -> tuple[bytes, bool]:
-    """The payload from `start` on, and whether what follows it is file contents or credentials."""
-    data = message.payload
+def scrub_payload(message: Message, values: Values, header: bytes = b"") -> tuple[bytes, bool]:
+    """Also says whether file contents or credentials follow. `header` is its start, if done."""
+    data, start = message.payload, len(header)
     if message.name == "authentication":
         return _still_clear(data, scrub_authentication(data, values.text)), True
     at = max(start, min(message.body, len(data)))
-    parts = [values.scrub(data[start:at], True)]
+    parts = [header, values.scrub(data[start:at], True)]
     if message.name == "update" and not message.damaged:
         values.add_update(data, at, parts)
         return _joined(data, start, parts), False

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import OrderedDict
 from typing import Final
 
+from librt.strings import BytesWriter, write_u32_be
+
 from condorcap.capture.files import Capture
 from condorcap.scrub.datagrams import Datagrams
-from condorcap.scrub.headers import NO_CHECKSUM, Layer, checksum, innermost_layer, link_header
+from condorcap.scrub.headers import NO_CHECKSUM, Layer, checksum, innermost_layer, write_link_header
 from condorcap.scrub.lookups import scrub_dns
 from condorcap.scrub.records import Record, Tap
 from condorcap.scrub.spool import UNCLAIMED, Place, Span, Spool
@@ -76,10 +78,10 @@ class PacketScrubber:
         if len(self._first_frames) > self._reached:
             self._end_file()
             self._reached = len(self._first_frames)
-        data = record.data
         packet = self._decoder.decode(
-            record.link_type, data, 0, len(data), record.wire_size, record.time, record.frame
-        )
+            record.link_type, record.data, record.start, record.end, record.wire_size, record.time,
+            record.frame,
+        )  # fmt: skip
         if not self._add(record, packet):
             self._spool.add(Place(record, UNCLAIMED, b"", 0, 0))  # for its time and its drops
         return packet
@@ -98,7 +100,7 @@ class PacketScrubber:
             return False
         if layer.protocol not in (TCP, UDP):
             return self._add_icmp(record, layer, packet)
-        if layer.protocol == UDP and DNS_PORT in (packet.source_port, packet.destination_port):
+        if layer.protocol == UDP and _is_lookup(packet):
             return self._add_lookup(record, layer, packet)
         header = layer.transport_header()
         size = layer.captured - len(header)
@@ -116,10 +118,11 @@ class PacketScrubber:
     ) -> Place:
         """Without a payload, `size` bytes are left blank."""
         uncaptured = layer.size - layer.captured
-        parts = [link_header(record, layer, self._renaming)]
-        layer.add_header(parts, self._renaming, len(header) + size + uncaptured)
-        parts.append(header)
-        place = Place(record, owner, b"".join(parts), size, uncaptured)
+        out = BytesWriter()
+        write_link_header(out, record, layer, self._renaming)
+        layer.write_header(out, self._renaming, len(header) + size + uncaptured)
+        out.write(header)
+        place = Place(record, owner, out.getvalue(), size, uncaptured)
         place.payload = payload
         self._spool.add(place)
         return place
@@ -160,21 +163,22 @@ class PacketScrubber:
         if error is None:
             return False
         try:
-            inner = Layer(message, 8, len(message))
+            inner = Layer(message, 8, len(message), len(message))
         except IndexError:
             return False
         content, quoted = inner.content(), error.quoted
         header = inner.transport_header()
         rest = content[len(header) :]
         payload = b""
-        if inner.protocol == UDP and DNS_PORT in (quoted.source_port, quoted.destination_port):
+        if inner.protocol == UDP and _is_lookup(quoted):
             payload = scrub_dns(rest, self._renaming) or b""
         elif inner.protocol == UDP and looks_like_cedar(quoted):
             payload = self._datagrams.alone(rest)
         payload = payload[: len(rest)].ljust(len(rest), FILLER)
-        parts = [(error.mtu or 0).to_bytes(4)]
-        inner.add_header(parts, self._renaming, inner.size)
-        headers = b"".join(parts) + header
+        out = BytesWriter()
+        write_u32_be(out, error.mtu or 0)
+        inner.write_header(out, self._renaming, inner.size)
+        headers = out.getvalue() + header
         summed = message[:2] + headers + payload
         if layer.protocol == ICMPV6:
             pseudo_header = (len(summed) + 2).to_bytes(4) + ICMPV6.to_bytes(4)
@@ -223,6 +227,10 @@ class PacketScrubber:
             return True
         unread = flow.cedar is None or (self._capture.info.clipped > 0 and not flow.cedar.foreign)
         return unread and min(ports) >= _FIRST_UNPRIVILEGED_PORT
+
+
+def _is_lookup(packet: Packet) -> bool:
+    return packet.source_port == DNS_PORT or packet.destination_port == DNS_PORT
 
 
 def _is_cedar(datagram: bytes, size: int) -> bool:

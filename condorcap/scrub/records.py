@@ -6,6 +6,8 @@ import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
+from librt.strings import BytesWriter, write_u32_le
+
 from condorcap.capture.pcapng import (
     ENHANCED_PACKET,
     INTERFACE,
@@ -24,16 +26,22 @@ if TYPE_CHECKING:
 
 
 PACKET_DATA: Final = 28  # where a packet's bytes start in its block
-_pack_packet: Final = struct.Struct("<7I").pack
 _PADDINGS: Final = [bytes(-size % 4) for size in range(4)]
 
 
 class Record:
-    __slots__ = ("data", "drops", "frame", "link_type", "time", "wire_size")
+    """Its bytes are `data[start:end]`. Those around them are other records'."""
 
-    def __init__(self, link_type: int, data: bytes, wire_size: int, time: int, frame: int) -> None:
+    __slots__ = ("data", "drops", "end", "frame", "link_type", "start", "time", "wire_size")
+
+    def __init__(
+        self, link_type: i64, data: bytes, start: i64, end: i64, wire_size: i64, time: int,
+        frame: int,
+    ) -> None:  # fmt: skip
         self.link_type = link_type
         self.data = data
+        self.start = start
+        self.end = end
         self.wire_size = wire_size
         self.time = time
         self.frame = frame
@@ -55,7 +63,7 @@ class Tap(PacketDecoder):
         self, link_type: i64, data: bytes, start: i64, end: i64, wire_length: i64, time: int,
         frame: int,
     ) -> Packet | None:  # fmt: skip
-        record = Record(link_type, data[start:end], wire_length, time, frame)
+        record = Record(link_type, data, start, end, wire_length, time, frame)
         record.drops, self._drops = self._drops, 0
         return self._take(record)
 
@@ -66,22 +74,28 @@ def file_start() -> bytes:
     return section + _block(INTERFACE, struct.pack("<HHIHHII", 1, 0, 0, TIME_RESOLUTION, 1, 9, 0))
 
 
-def packet_frame(time: int, captured: int, uncaptured: int) -> tuple[bytes, bytes]:
-    """What stands before and after a packet's bytes in its block."""
+def write_packet(
+    out: BytesWriter, time: int, headers: bytes, payload: bytes, uncaptured: int
+) -> int:
+    """Gives the size of its block."""
+    captured = len(headers) + len(payload)
     size = PACKET_DATA + (captured + 3) // 4 * 4 + 4
-    on_wire = min(captured + uncaptured, 0xFFFFFFFF)
-    start: bytes = _pack_packet(
-        ENHANCED_PACKET, size, 0, time >> 32, time & 0xFFFFFFFF, captured, on_wire
-    )
-    return start, _PADDINGS[captured % 4] + start[4:8]
+    write_u32_le(out, ENHANCED_PACKET)
+    write_u32_le(out, size)
+    write_u32_le(out, 0)  # the interface
+    write_u32_le(out, time >> 32)
+    write_u32_le(out, time & 0xFFFFFFFF)
+    write_u32_le(out, captured)
+    write_u32_le(out, min(captured + uncaptured, 0xFFFFFFFF))
+    out.write(headers)
+    out.write(payload)
+    out.write(_PADDINGS[captured % 4])
+    write_u32_le(out, size)
+    return size
 
 
 def with_drops(block: bytes, drops: int) -> bytes:
     return _block(ENHANCED_PACKET, block[8:-4] + _count(PACKET_DROPS, drops)) if drops else block
-
-
-def time_of(block: bytes) -> int:
-    return int.from_bytes(block[16:20] + block[12:16], "little")
 
 
 def statistics_block(time: int, dropped: int) -> bytes:

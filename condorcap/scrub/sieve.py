@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import BinaryIO, Final
 
-from condorcap.capture.records import u32
+from librt.strings import BytesWriter
+
 from condorcap.scrub import records
-from condorcap.scrub.spool import Span, Spool
+from condorcap.scrub.spool import LABEL_SIZE, Span, Spool, read_label
 from dissectors.limits import KIB
 
 _CHUNK: Final = 256 * KIB
@@ -31,27 +32,28 @@ class Sieve:
     def write(self, span: Span, dropped: int | None) -> int:
         """Gives the number of packets that stay."""
         kept = drops = 0
-        head = taken = b""  # of the latest block, and of the latest that is in the file
+        time = taken = -1  # of the latest block, and of the latest that is in the file
         self._start = self._end = span.start
         for batch in self._spool.labels(span):
-            for owner, own_drops, head in batch:
-                size, is_kept = int(u32(head, 4, False)), self._keeps(owner)
+            for at in range(0, len(batch), LABEL_SIZE):
+                owner, own_drops, size, time = read_label(batch, at)
+                is_kept = self._keeps(owner)
                 drops += own_drops
                 if is_kept and not drops:
                     self._end += size
                 else:
                     self._copy()
-                    if is_kept or not taken:
-                        block = self._spool.read(self._end, size) if is_kept else _marker(head)
+                    if is_kept or taken < 0:
+                        block = self._spool.read(self._end, size) if is_kept else _marker(time)
                         self._put(records.with_drops(block, drops))
                     self._start = self._end = self._end + size
-                if is_kept or not taken:
-                    kept, drops, taken = kept + is_kept, 0, head
+                if is_kept or taken < 0:
+                    kept, drops, taken = kept + is_kept, 0, time
         self._copy()
-        if records.time_of(head) > records.time_of(taken) or drops:
-            self._held += records.with_drops(_marker(head), drops)
+        if time > taken or drops:
+            self._held += records.with_drops(_marker(time), drops)
         if dropped is not None:
-            self._held += records.statistics_block(records.time_of(head), dropped)
+            self._held += records.statistics_block(time, dropped)
         self._out.write(self._held)
         return kept
 
@@ -73,6 +75,7 @@ class Sieve:
         del self._held[:room]
 
 
-def _marker(head: bytes) -> bytes:
-    before, after = records.packet_frame(records.time_of(head), len(_MARKER), 0)
-    return before + _MARKER + after
+def _marker(time: int) -> bytes:
+    block = BytesWriter()
+    records.write_packet(block, time, _MARKER, b"", 0)
+    return block.getvalue()

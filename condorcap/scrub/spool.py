@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import os
+import struct
 from collections.abc import Iterator
 from typing import BinaryIO, Final, NamedTuple
 
+from librt.strings import (
+    BytesWriter,
+    read_i32_le,
+    read_u32_le,
+    read_u64_le,
+    write_i32_le,
+    write_u32_le,
+    write_u64_le,
+)
+
 from condorcap.capture.compression import CHUNK_SIZE
-from condorcap.capture.records import u32
-from condorcap.scrub.records import PACKET_DATA, Record, file_start, packet_frame
+from condorcap.scrub.records import PACKET_DATA, Record, file_start, write_packet
 from condorcap.scrub.values import filler
 
 UNCLAIMED: Final = 0  # other owners are flow ids, or negative
 
-# A block's label has its owner, the count of drops before it, and a copy of its head.
-_LABEL_SIZE: Final = 8 + PACKET_DATA
-_LABELS_AT_ONCE: Final = 1024 * _LABEL_SIZE
-_OWNER_BIAS: Final = 1 << 31
+LABEL_SIZE: Final = 20  # see `read_label`
+_LABELS_AT_ONCE: Final = 1024 * LABEL_SIZE
 _BATCH: Final = CHUNK_SIZE * 3 // 2  # a whole chunk is spooled before it is analyzed
 _BOOKKEEPING: Final = 200
-
-Label = tuple[int, int, bytes]
 
 
 class Span(NamedTuple):
@@ -60,6 +66,7 @@ class Spool:
     def __init__(self, file: BinaryIO, labels: BinaryIO) -> None:
         self.file = file  # as pcapng, which it stays if no block is left out
         self._labels = labels
+        self._blocks = BytesWriter()  # kept, so that it need not grow again
         self._written = file.write(file_start())
         self._labelled = 0
         self._span_start, self._span_label = self._written, 0
@@ -78,7 +85,7 @@ class Spool:
         for place in places:
             place.owner = owner
             if place.label >= 0:
-                os.pwrite(self._labels.fileno(), _owner_and_drops(place), place.label)
+                os.pwrite(self._labels.fileno(), struct.pack("<i", owner), place.label)
 
     def begin(self, places: list[Place], header: bytes) -> None:
         """As `fill`, for the first bytes of a payload, which nothing will overwrite."""
@@ -113,44 +120,41 @@ class Spool:
         self._span_start, self._span_label = self._written, self._labelled
         return span
 
-    def labels(self, span: Span) -> Iterator[list[Label]]:
+    def labels(self, span: Span) -> Iterator[bytes]:
         for start in span.labels:
             size = min(_LABELS_AT_ONCE, span.labels.stop - start)
-            yield _read_labels(os.pread(self._labels.fileno(), size, start))
+            yield os.pread(self._labels.fileno(), size, start)
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self.file.fileno(), size, start)
 
     def _write_older(self) -> None:
-        blocks: list[bytes] = []
-        labels: list[bytes] = []
+        blocks, labels = self._blocks, BytesWriter()
         for place in self._older:
-            head, tail = packet_frame(place.time, len(place.headers) + place.size, place.uncaptured)
-            blocks.append(head + place.headers)
-            blocks.append(place.payload or filler(place.size))
-            blocks.append(tail)
-            labels.append(_owner_and_drops(place) + head)
-            place.label, place.position = (
-                self._labelled,
-                self._written + PACKET_DATA + len(place.headers),
-            )
+            payload = place.payload or filler(place.size)
+            size = write_packet(blocks, place.time, place.headers, payload, place.uncaptured)
+            write_i32_le(labels, place.owner)
+            write_u32_le(labels, place.drops)
+            write_u32_le(labels, size)
+            write_u64_le(labels, place.time)
+            place.label = self._labelled
+            place.position = self._written + PACKET_DATA + len(place.headers)
             place.headers = place.payload = b""
-            self._labelled += _LABEL_SIZE
-            self._written = place.position + place.size + len(tail)
-        self.file.write(b"".join(blocks))
+            self._labelled += LABEL_SIZE
+            self._written += size
+        self.file.write(blocks.getvalue())
         self.file.flush()
-        self._labels.write(b"".join(labels))
+        blocks.truncate(0)
+        self._labels.write(labels.getvalue())
         self._labels.flush()
         self._older, self._newer, self._newer_size = self._newer, [], 0
 
 
-def _owner_and_drops(place: Place) -> bytes:
-    return (place.drops << 32 | place.owner + _OWNER_BIAS).to_bytes(8, "little")
-
-
-def _read_labels(data: bytes) -> list[Label]:
-    labels = []
-    for at in range(0, len(data), _LABEL_SIZE):
-        owner, drops = int(u32(data, at, False)) - _OWNER_BIAS, int(u32(data, at + 4, False))
-        labels.append((owner, drops, data[at + 8 : at + _LABEL_SIZE]))
-    return labels
+def read_label(labels: bytes, at: int) -> tuple[int, int, int, int]:
+    """A block's owner, the count of drops before it, its size and its time."""
+    return (
+        int(read_i32_le(labels, at)),
+        int(read_u32_le(labels, at + 4)),
+        int(read_u32_le(labels, at + 8)),
+        int(read_u64_le(labels, at + 12)),
+    )

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from librt.strings import read_u16_be, read_u32_be
+
 from dissectors.limits import TUNNEL_DEPTH, Overruns
 from dissectors.network import links
 from dissectors.network.addresses import Addresses
@@ -103,18 +105,18 @@ class PacketDecoder:
             if first >> 4 != 6:
                 return self._give_up("malformed IP header")
             return self._ipv6(data, start, end, wire_end, time, frame)
-        length: i64 = data[start + 2] * 256 + data[start + 3]
+        length: i64 = int(read_u16_be(data, start + 2))
         if length:  # segmentation offload leaves it 0
             wire_end = start + length
             if wire_end < end:
                 end = wire_end
-        source = self._addresses.ipv4(_u32(data, start + 12))
-        destination = self._addresses.ipv4(_u32(data, start + 16))
+        source = self._addresses.ipv4(int(read_u32_be(data, start + 12)))
+        destination = self._addresses.ipv4(int(read_u32_be(data, start + 16)))
         packet = Packet(time, frame, data[start + 9], source, destination)
-        packet.ip_id = data[start + 4] * 256 + data[start + 5]
+        packet.ip_id = int(read_u16_be(data, start + 4))
         packet.ip_length = wire_end - start
         self._place += data[start + 8]
-        fragment: i64 = (data[start + 6] & 0x3F) * 256 + data[start + 7]
+        fragment: i64 = int(read_u16_be(data, start + 6)) & 0x3FFF
         start += (first - 0x40) * 4
         if fragment:
             offset = (fragment & 0x1FFF) * 8
@@ -129,7 +131,7 @@ class PacketDecoder:
     ) -> Packet | None:
         if start + 40 > end:
             return self._no_ip(links.CUT, 0)
-        length: i64 = data[start + 4] * 256 + data[start + 5]
+        length: i64 = int(read_u16_be(data, start + 4))
         if length:  # 0 in a jumbogram
             wire_end = start + 40 + length
             if wire_end < end:
@@ -150,23 +152,23 @@ class PacketDecoder:
             body: i64 = start + (data[start + 12] >> 4) * 4
             if body < start + 20 or body > wire_end:
                 return self._give_up("malformed TCP header")
-            packet.destination_port = data[start + 2] * 256 + data[start + 3]
-            packet.seq = _u32(data, start + 4)
-            packet.ack = _u32(data, start + 8)
+            packet.destination_port = int(read_u16_be(data, start + 2))
+            packet.seq = int(read_u32_be(data, start + 4))
+            packet.ack = int(read_u32_be(data, start + 8))
             packet.flags = data[start + 13]
-            packet.window = data[start + 14] * 256 + data[start + 15]
+            packet.window = int(read_u16_be(data, start + 14))
             if body > start + 20:
                 packet.options = data[start + 20 : body if body < end else end]
         elif packet.protocol == UDP:
             body = start + 8
             if body > end:
                 return self._give_up("cut before the UDP header ends")
-            length: i64 = data[start + 4] * 256 + data[start + 5]
+            length: i64 = int(read_u16_be(data, start + 4))
             if length >= 8 and start + length < wire_end:
                 wire_end = start + length
                 if wire_end < end:
                     end = wire_end
-            port: i64 = data[start + 2] * 256 + data[start + 3]
+            port: i64 = int(read_u16_be(data, start + 2))
             if 4754 <= port <= 8472 and links.is_udp_tunnel(port, data, body, end):
                 return self._inner(
                     packet, data, links.udp_tunnel(port, data, body, end), end, wire_end
@@ -174,7 +176,7 @@ class PacketDecoder:
             packet.destination_port = port
         else:
             return self._other(packet, data, start, end, wire_end)
-        packet.source_port = data[start] * 256 + data[start + 1]
+        packet.source_port = int(read_u16_be(data, start))
         packet.length = wire_end - body
         if body < end:
             packet.payload = data[body:end]
@@ -203,8 +205,8 @@ class PacketDecoder:
         if protocol != IPV6_FRAGMENT:
             size = extension_header_size(protocol, data, start)
             return self._transport(packet, data, start + size, end, wire_end) if size else None
-        field: i64 = data[start + 2] * 256 + data[start + 3]
-        identification = _u32(data, start + 4)
+        field: i64 = int(read_u16_be(data, start + 2))
+        identification = int(read_u32_be(data, start + 4))
         start += 8
         if not field & 0xFFF9:  # the only fragment
             return self._transport(packet, data, start, end, wire_end)
@@ -252,8 +254,3 @@ class PacketDecoder:
         if self._depth > TUNNEL_DEPTH:
             self._overruns.count("tunnel depth")
         return self._depth > TUNNEL_DEPTH
-
-
-def _u32(data: bytes, at: i64) -> i64:
-    value: i64 = data[at] * 256 + data[at + 1]
-    return (value * 256 + data[at + 2]) * 256 + data[at + 3]
