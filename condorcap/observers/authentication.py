@@ -203,6 +203,8 @@ class Authentications:
         handshake.take(message)
         if message.name == "security verdict" and not handshake.exhausted:
             handshake.request_message = handshake.policy_message = None
+            if session.outcome == outcomes.AUTHORIZED:
+                del self._handshakes[flow.id]
             if session.method is not None and session.method not in _LOCAL_METHODS:
                 self._note_success(flow, session.method, message)
 

@@ -116,7 +116,7 @@ class Analyzer:
             hosts.update((sender.host, sender.collector[0]))
         for flow in self._flows.open.values():
             hosts.update((flow.client[0], flow.server[0]))
-            flow.delays = None  # up to 5 kB in a lasting flow, and only its own row shows them
+            flow.delays = None  # a few kB in a lasting flow, and only its own row shows them
         self.hosts.keep_only(hosts)
 
     def finish(self) -> None:

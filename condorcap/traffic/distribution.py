@@ -1,16 +1,16 @@
-"""Quantiles of durations, in at most 5 kB however many there are."""
+"""Quantiles of durations, in a few kB however many there are."""
 
 from __future__ import annotations
 
-import struct
-from array import array
 from typing import Final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64, u32
 
 _EXACT_VALUES: Final = 512
 _BUCKET_BITS: Final = 5  # 32 buckets to a doubling, so a value is off by at most 1.6 %
 _SMALLEST_BITS: Final = 9  # the histogram starts at half a microsecond
 _BUCKETS: Final = 36 << _BUCKET_BITS  # and ends near ten hours
-_NO_CELLS: Final = array("I")
 
 
 class Distribution:
@@ -19,24 +19,24 @@ class Distribution:
     def __init__(self) -> None:
         self.count = 0
         self.maximum = 0
-        self._values = b""  # while they are few; compiled, bytes grow quicker than an array
-        self._cells = _NO_CELLS  # and then a histogram of them
+        self._values = vec[i64]()  # while they are few
+        self._cells = vec[u32]()  # and then a histogram of them
 
     def add(self, value: int, times: int = 1) -> None:
         value = max(value, 0)  # the capturing clock may have stepped back
         self.count += times
         self.maximum = max(self.maximum, value)
         if self.count <= _EXACT_VALUES:
-            packed = value.to_bytes(8, "little")
-            self._values = self._values + (packed if times == 1 else packed * times)
+            for _ in range(times):
+                self._values = append(self._values, value)
             return
-        if self._cells is _NO_CELLS:
-            self._cells = array("I", [0]) * _BUCKETS
-            for earlier in self._exact():
+        if not len(self._cells):
+            self._cells = vec[u32]([0] * _BUCKETS)
+            for earlier in self._values:
                 self._cells[_bucket(earlier)] += 1
-            self._values = b""
+            self._values = vec[i64]()
         bucket = _bucket(value)
-        self._cells[bucket] = min(self._cells[bucket] + times, 0xFFFFFFFF)
+        self._cells[bucket] = min(int(self._cells[bucket]) + times, 0xFFFFFFFF)
 
     def absorb(self, other: Distribution) -> None:
         for value, times in other._ascending():
@@ -58,13 +58,10 @@ class Distribution:
                 return value
         return self.maximum
 
-    def _exact(self) -> tuple[int, ...]:
-        return struct.unpack(f"<{len(self._values) // 8}Q", self._values)
-
     def _ascending(self) -> list[tuple[int, int]]:
         if self.count <= _EXACT_VALUES:
-            return [(value, 1) for value in sorted(self._exact())]
-        filled = [(bucket, times) for bucket, times in enumerate(self._cells) if times]
+            return sorted([(int(value), 1) for value in self._values])
+        filled = [(bucket, int(times)) for bucket, times in enumerate(self._cells) if times]
         return [(min(_middle(bucket), self.maximum), times) for bucket, times in filled]
 
 

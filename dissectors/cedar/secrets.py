@@ -40,6 +40,7 @@ _COMMAND_LINE: Final = re.compile(
     r".+?(?=: \(errno=\d|, \.\.\.\) failed|\Z)",
     re.DOTALL,
 )
+_LONE_NAME: Final = re.compile(r"[\w@.-]*+")  # such as a slot's: only a token can hide in it
 _COMMAND_HINT: Final = re.compile(r"exec|to run: |ning: |Create_P|[aA]rg[su]|[eE]nv|ENV")
 
 # A password may hold any character, and a signature may have any name. Addresses have queries too.
@@ -117,6 +118,8 @@ def redact_attribute(name: str, expression: str) -> str:
 
 def redact_text(text: str) -> str:
     """Free text without claim secrets, tokens, URLs' credentials, environments and arguments."""
+    if _LONE_NAME.fullmatch(text) and "eyJ" not in text:
+        return text
     if _COMMAND_HINT.search(text):
         text = _COMMAND_LINE.sub(_after_label, text)
     if _NAME_HINT.search(text.lower()):

@@ -7,12 +7,12 @@ the copy was seen at another place (TTL, interface, VLAN); the sender numbers it
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
+
+from librt.vecs import vec
+from mypy_extensions import i64
 
 from dissectors.packet import MILLISECOND, SECOND, SYN, TCP, Packet
-
-if TYPE_CHECKING:
-    from mypy_extensions import i64
 
 _REMEMBERED: Final = 1024
 _BUCKETS: Final = 8192
@@ -28,14 +28,13 @@ class _Sighting:
     """It copies what tells packets apart, so that their memory is used again while it is cached."""
 
     __slots__ = (
-        "ack", "bucket", "content", "destination", "ip_id", "older", "options", "place", "ports",
-        "repeats", "seq", "serial", "shape", "source", "time",
+        "ack", "content", "destination", "ip_id", "older", "options", "place", "ports", "repeats",
+        "seq", "serial", "shape", "source", "time",
     )  # fmt: skip
 
     def __init__(self) -> None:
-        self.bucket: i64 = -1
         self.serial: i64 = 0
-        self.older: _Sighting | None = None  # in the same bucket, unless it was reused since
+        self.older: i64 = 0  # the serial of the one before it in its bucket
         self.time = 0
         self.place: i64 = 0
         self.repeats: i64 = 0  # how often it came again at the same place
@@ -78,7 +77,7 @@ class DuplicateDetector:
 
     def __init__(self) -> None:
         self._ring = [_Sighting() for _ in range(_REMEMBERED)]
-        self._newest = [_Sighting()] * _BUCKETS
+        self._newest = vec[i64]([-_REMEMBERED] * _BUCKETS)  # serials
         self._serial: i64 = 0
 
     def is_duplicate(self, packet: Packet, place: i64) -> bool:
@@ -90,7 +89,7 @@ class DuplicateDetector:
             bucket += hash(packet.payload[:24]) & 0xFFFF
         bucket &= _BUCKETS - 1
         content, newest = _content(packet), self._newest[bucket]
-        earlier = _find(packet, content, newest) if newest.bucket == bucket else None
+        earlier = self._find(packet, content, newest)
         if earlier is not None:
             delay = abs(packet.time - earlier.time)
             if place != earlier.place:
@@ -101,11 +100,22 @@ class DuplicateDetector:
                 earlier.time = packet.time
                 return self._is_copy(packet, earlier, delay)
         self._serial = serial = self._serial + 1
-        self._newest[bucket] = sighting = self._ring[serial & (_REMEMBERED - 1)]
-        sighting.older = newest if newest.bucket == bucket else None
-        sighting.serial, sighting.bucket = serial, bucket
+        sighting = self._ring[serial & (_REMEMBERED - 1)]
+        sighting.older = newest
+        sighting.serial = self._newest[bucket] = serial
         sighting.take(packet, content, place)
         return False
+
+    def _find(self, packet: Packet, content: bytes, serial: i64) -> _Sighting | None:
+        """The latest sighting of `packet` in the bucket that starts with that serial."""
+        left = _LONGEST_SEARCH
+        while left > 0 and serial > self._serial - _REMEMBERED:
+            left -= 1
+            sighting = self._ring[serial & (_REMEMBERED - 1)]
+            if sighting.is_of(packet, content):
+                return sighting
+            serial = sighting.older
+        return None
 
     def _is_copy(self, packet: Packet, earlier: _Sighting, delay: int) -> bool:
         """Judge a packet that came again at the same place."""
@@ -132,20 +142,6 @@ class DuplicateDetector:
             if like is None or sighting.has_hosts_of(like):
                 found.append(sighting)
         return found
-
-
-def _find(packet: Packet, content: bytes, sighting: _Sighting) -> _Sighting | None:
-    """The latest sighting of `packet` in the bucket that starts with `sighting`."""
-    left = _LONGEST_SEARCH
-    while left > 0:
-        left -= 1
-        if sighting.is_of(packet, content):
-            return sighting
-        older = sighting.older
-        if older is None or older.serial >= sighting.serial:
-            break
-        sighting = older
-    return None
 
 
 def _ports(packet: Packet) -> i64:
