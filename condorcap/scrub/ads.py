@@ -14,6 +14,7 @@ ATTRIBUTE: Final = rb"[A-Za-z_][\w.]{0,200}+ = [^\0]*+\0"
 
 _ATTRIBUTES: Final = re.compile(rb"(?:%s)++" % ATTRIBUTE)
 _AFTER_STRING: Final = b'"\0'
+_SHORTEST_RUN: Final = 128  # shorter ones are too many, and longer ones repeat too seldom
 _ROOM: Final = 16 * MIB
 _BOOKKEEPING: Final = 200
 _NO_TYPES: Final = bytes(2)
@@ -79,7 +80,7 @@ class Ads:
 
     def _run_at(self, data: bytes, start: int, end: int) -> _Run | None:
         """None unless it is all attributes."""
-        stop: int = data.find(_AFTER_STRING, start, end)
+        stop: int = data.find(_AFTER_STRING, start + _SHORTEST_RUN, end)
         original = data[start : end if stop < 0 else stop + len(_AFTER_STRING)]
         run = self._runs.get(original)
         if run is None and _ATTRIBUTES.fullmatch(original):

@@ -8,7 +8,7 @@ from typing import Final
 
 from condorcap.scrub.messages import scrub_payload
 from condorcap.scrub.spool import Place, Spool
-from condorcap.scrub.values import Values, filler
+from condorcap.scrub.values import FILLER, Values, filler
 from condorcap.traffic.flow import TcpFlow
 from dissectors.cedar.message import Message
 from dissectors.cedar.resync import HEADER, HEADER_WITH_MAC
@@ -17,6 +17,7 @@ from dissectors.packet import Packet
 from dissectors.tcp.direction import Direction
 
 _REMEMBERED: Final = 16 * MIB  # of scrubbed messages, for segments that are sent again
+_REMEMBERED_ONCE_RECEIVED: Final = 128 * KIB  # a needless copy that comes later stays blank
 _HELD: Final = 128 * MIB  # of segments that wait for the end of their message
 _HELD_BY_A_FILE: Final = 256 * KIB
 _SEARCHED: Final = 4 * FRAME_SIZE  # a search for frames may yet find one this far back
@@ -33,14 +34,19 @@ class _Segment:
 
 
 class _Stream:
-    __slots__ = ("done", "held", "review_at", "scrubbed", "waiting")
+    __slots__ = ("direction", "done", "held", "review_at", "scrubbed", "waiting")
 
-    def __init__(self) -> None:
+    def __init__(self, direction: Direction) -> None:
+        self.direction = direction
         self.waiting: list[_Segment] = []
         self.held = 0
         self.review_at = _HELD_BY_A_FILE
         self.done = 0  # the offset up to which messages have ended
         self.scrubbed: deque[tuple[int, bytes]] = deque()
+
+    def is_oldest_received(self) -> bool:
+        offset, data = self.scrubbed[0]
+        return offset + len(data) <= self.direction.acked
 
 
 class Streams:
@@ -58,10 +64,10 @@ class Streams:
             return
         side = flow.side_of(packet)
         stream = self._streams.get((flow.id, side)) or self._streams.setdefault(
-            (flow.id, side), _Stream()
+            (flow.id, side), _Stream(flow.direction(side))
         )
         if stream.done:
-            start = flow.direction(side).numbering.offset(packet.seq, stream.done)
+            start = stream.direction.numbering.offset(packet.seq, stream.done)
             for offset, data in reversed(stream.scrubbed):
                 if offset + len(data) <= start:
                     break
@@ -78,7 +84,7 @@ class Streams:
         if stream is None:
             return
         start, end = message.offset, message.offset + message.wire_size
-        segments = self._release(stream, flow.direction(message.side), end)
+        segments = self._release(stream, end)
         if message.raw:
             return
         new, is_opaque = scrub_payload(message, self._values) if message.payload else (b"", False)
@@ -101,13 +107,11 @@ class Streams:
         stream.held += size
         self._held += size
 
-    def _release(
-        self, stream: _Stream, direction: Direction, end: int
-    ) -> list[tuple[int, _Segment]]:
+    def _release(self, stream: _Stream, end: int) -> list[tuple[int, _Segment]]:
         """The segments that start before `end`, with their offsets. Those that go on wait on."""
         found, waiting = [], []
         for segment in stream.waiting:
-            start = direction.numbering.offset(segment.seq, stream.done)
+            start = stream.direction.numbering.offset(segment.seq, stream.done)
             if start < end:
                 found.append((start, segment))
             if start + len(segment.payload) > end:
@@ -121,15 +125,14 @@ class Streams:
     def _review(self, flow: TcpFlow, side: int, stream: _Stream) -> None:
         """What will stay blank need not be held. Nor is anything else, if memory is short."""
         message = None if flow.cedar is None else flow.cedar.unfinished(side)
-        direction = flow.direction(side)
         if message is not None:
             end = 0
             if message.raw or self._held > _HELD:
-                end = direction.delivered
+                end = stream.direction.delivered
             elif message.damaged or not message.frames:
-                end = direction.delivered - _SEARCHED
+                end = stream.direction.delivered - _SEARCHED
             if end > stream.done:
-                self._salvage(stream, self._release(stream, direction, end), message, end, [])
+                self._salvage(stream, self._release(stream, end), message, end, [])
         stream.review_at = 2 * stream.held + _HELD_BY_A_FILE
 
     def _salvage(
@@ -172,7 +175,9 @@ class Streams:
         stream.scrubbed.append((offset, data))
         self._history.append(stream)
         self._remembered += len(data) + _BOOKKEEPING
-        while self._remembered > _REMEMBERED:
+        while self._remembered > _REMEMBERED or (
+            self._remembered > _REMEMBERED_ONCE_RECEIVED and self._history[0].is_oldest_received()
+        ):
             self._remembered -= len(self._history.popleft().scrubbed.popleft()[1]) + _BOOKKEEPING
 
 
@@ -184,11 +189,12 @@ def _framed(message: Message, payload: bytes) -> bytes | None:
     header_size, rest = divmod(message.wire_size - message.size, len(sizes))
     if header_size not in (HEADER, HEADER_WITH_MAC) or rest:  # 6.8 may end with an empty frame
         header_size, sizes = HEADER, [*sizes, 0]
+    payload = payload if len(payload) >= message.size else payload.ljust(message.size, FILLER)
     parts, at = [], 0
     for number, size in enumerate(sizes, 1):
-        header = (b"\1" if number == len(sizes) else b"\0") + size.to_bytes(4, "big")
-        body = payload[at : at + size]
-        parts += [header, filler(header_size - HEADER), body, filler(size - len(body))]
+        header = (int(number == len(sizes)) << 32 | size).to_bytes(HEADER, "big")
+        parts.append(header if header_size == HEADER else header.ljust(header_size, FILLER))
+        parts.append(payload if size == len(payload) else payload[at : at + size])
         at += size
     return b"".join(parts)
 

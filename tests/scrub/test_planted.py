@@ -7,9 +7,11 @@ import pytest
 
 from condorcap.runs.request import Request
 from condorcap.scrub.folder import scrub
+from condorcap.scrub.values import FILLER
 from dissectors.packet import ACK, ICMP, SYN, UDP
 from tests import commands, wire
 from tests.captures import (
+    START,
     ethernet,
     ipv4,
     read_packets,
@@ -103,6 +105,36 @@ def test_a_stream_cut_anywhere(tmp_path, seed, loss):
             for offset, byte in enumerate(packet.payload, packet.seq):
                 assert copies.setdefault(offset, byte) == byte
         assert len(copies) == len(stream)
+
+
+@pytest.mark.parametrize("acknowledged", [False, True])
+def test_a_segment_sent_again_long_after(tmp_path, acknowledged):
+    chance = random.Random(0)
+    stream = b"".join(framed(update(chance, number)) for number in range(100))
+    frames = connection(chance, b"", 0)
+    for at in [*range(0, len(stream), 1448), 0]:
+        part = stream[at : at + 1448]
+        frames.append(tcp_frame(CLIENT, SERVER, part, len(frames), seq=100 + at, ack=1))
+        if acknowledged:
+            frames.append(tcp_frame(SERVER, CLIENT, seq=1, ack=100 + at + len(part)))
+    original, result = scrubbed(tmp_path, frames)
+    assert shape(result) == shape(original) != []
+    first, again = [one.payload for one in read_packets(result) if one.seq == 100 and one.length]
+    assert first != FILLER * 1448
+    assert again == (FILLER * 1448 if acknowledged else first)
+
+
+@pytest.mark.parametrize("host", ["10.0.0.1", "2001:db8::1"])
+def test_a_cut_header_takes_nothing_from_the_next_record(tmp_path, host):
+    whole = tcp_frame((host, 40000), (host + "0", 9618), b"JQ" * 40, seq=1)
+    records = [(START + size, whole[:size], len(whole)) for size in range(14, len(whole))]
+    original = write_pcap(tmp_path / "in.pcap", records)
+    scrub(Request((str(original),)), tmp_path / "out", None)
+    sizes = {time: len(frame) for time, frame, _ in records}
+    kept = read_packets(next((tmp_path / "out").glob("*.pcap")))
+    segments = [one for one in kept if one.destination_port == 9618]
+    assert segments
+    assert all(len(one.payload) == sizes[one.time] - (len(whole) - 80) for one in segments)
 
 
 @pytest.mark.parametrize("seed", range(8))
