@@ -21,10 +21,10 @@ from dissectors.cedar.commands import COLLECTOR_PORT
 from dissectors.cedar.context import Context
 from dissectors.cedar.message import Message
 from dissectors.network import dns, icmp
+from dissectors.network.order import LEAP
 from dissectors.packet import ACK, DNS_PORT, SECOND, SYN, TCP, UDP, Packet
 
 _SWEEP_INTERVAL: Final = 30 * SECOND
-_DISORDER: Final = 5 * SECOND
 CLOCK_JUMP: Final = 86400 * SECOND
 _BULK: Final = 16 * limits.KIB
 _FOREVER: Final = 2**62 - 1
@@ -135,8 +135,8 @@ class Analyzer:
             self.until = self.selection.until.resolve(time)
 
     def _follow_clock(self, packet: Packet, following: Packet) -> None:
-        in_line = self.now - _DISORDER <= packet.time <= following.time + _DISORDER
-        if not in_line and following.time >= self.now - _DISORDER:
+        in_line = self.now - LEAP <= packet.time <= following.time + LEAP
+        if not in_line and following.time >= self.now - LEAP:
             self.info.overruns.count("clock jump")
             packet.time = self.now  # one wild stamp must not expire everything
         elif abs(packet.time - self.now) > CLOCK_JUMP:

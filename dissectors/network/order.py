@@ -10,9 +10,10 @@ from collections import deque
 from typing import Final
 
 from dissectors.network.icmp import parse_error
-from dissectors.packet import ACK, DNS_PORT, FIN, MILLISECOND, RST, SYN, TCP, UDP, Packet
+from dissectors.packet import ACK, DNS_PORT, FIN, MILLISECOND, RST, SECOND, SYN, TCP, UDP, Packet
 
 _LATEST: Final = 100 * MILLISECOND  # below any retransmission time-out
+LEAP: Final = 5 * SECOND  # a time that is further from its neighbours' may be a wild one
 _MOST_HELD: Final = 200_000
 _MOST_ANSWERS: Final = 256
 _MOST_REMEMBERED: Final = 20_000
@@ -68,7 +69,12 @@ class CausalOrder:
                 self._watch = _UNWATCHED_SEGMENTS
         while waiting and (len(held) > _MOST_HELD or not self._is_recent(waiting[0], held[-1])):
             waiting.popleft()
-        return self._release(held.index(waiting[0]) if waiting else len(held))
+        count = held.index(waiting[0]) if waiting else len(held)
+        # Only the next packet shows a time to be wild, so no batch ends on one or just after.
+        for _ in range(2):
+            if count > 1 and abs(held[count - 1].time - held[count - 2].time) > LEAP:
+                count -= 1
+        return self._release(count)
 
     def flush(self) -> list[Packet]:
         self._waiting.clear()

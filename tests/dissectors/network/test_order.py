@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 from condorcap.capture.files import Capture
+from condorcap.capture.info import CaptureInfo
 from condorcap.traffic.analyzer import Analyzer
 from dissectors.network.order import CausalOrder
-from dissectors.packet import ACK, ICMP, MILLISECOND, SYN
+from dissectors.packet import ACK, ICMP, MILLISECOND, SECOND, SYN
 from tests.captures import ethernet, ipv4, read_pcap, tcp_frame, timed, udp_frame, write_pcap
 from tests.dissectors.network.helpers import A4, B4, decode
 from tests.recordings import capture
@@ -30,6 +31,19 @@ def test_a_question_goes_before_its_answer_unless_it_is_far_behind(name, delay, 
     arranged = [p for packet in packets for p in order.arrange([packet])] + order.flush()
     assert [packet.frame for packet in arranged] == frames
     assert arranged[0].time <= arranged[1].time
+
+
+@pytest.mark.parametrize("jump", [3600 * SECOND, -3600 * SECOND])
+@pytest.mark.parametrize("cut", range(1, 9))
+def test_a_wild_time_is_put_right_wherever_a_chunk_ends(jump, cut):
+    packets = decode(timed([udp_frame(A4, B4, b"%d" % n) for n in range(9)]))
+    expected = [packets[3].time if n == 4 else one.time for n, one in enumerate(packets)]
+    packets[4].time += jump
+    order, analyzer, times = CausalOrder(), Analyzer(CaptureInfo()), []
+    analyzer.hooks.packet.append(lambda flow, packet: times.append(packet.time))
+    for batch in (order.arrange(packets[:cut]), order.arrange(packets[cut:]), order.flush()):
+        analyzer.feed(batch)
+    assert times == expected
 
 
 def seen(path):
