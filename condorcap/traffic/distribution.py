@@ -8,6 +8,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i64, u32
 
 _EXACT_VALUES: Final = 512
+_LONGEST: Final = 2**62 - 1
 _BUCKET_BITS: Final = 5  # 32 buckets to a doubling, so a value is off by at most 1.6 %
 _SMALLEST_BITS: Final = 9  # the histogram starts at half a microsecond
 _BUCKETS: Final = 36 << _BUCKET_BITS  # and ends near ten hours
@@ -23,7 +24,7 @@ class Distribution:
         self._cells = vec[u32]()  # and then a histogram of them
 
     def add(self, value: int, times: int = 1) -> None:
-        value = max(value, 0)  # the capturing clock may have stepped back
+        value = min(max(value, 0), _LONGEST)  # the capturing clock may have jumped
         self.count += times
         self.maximum = max(self.maximum, value)
         if self.count <= _EXACT_VALUES:

@@ -5,6 +5,7 @@ import pytest
 
 import condorcap
 from condorcap.capture.files import Capture
+from condorcap.runs.run import Run
 from tests.recordings import capture
 
 
@@ -16,6 +17,16 @@ def test_the_collector_is_tuned_only_while_captures_are_read():
     assert gc.get_threshold()[0] > before[0]
     list(first)
     second.close()
+    assert gc.get_threshold() == before
+
+
+def test_the_api_tunes_it_through_the_verdict(monkeypatch):
+    before, during, verdict = gc.get_threshold(), [], Run.verdict
+    monkeypatch.setattr(
+        Run, "verdict", lambda run: during.append(gc.get_threshold()) or verdict(run)
+    )
+    condorcap.analyze(capture("healthy-clear", "cm"))
+    assert during[0][0] > before[0]
     assert gc.get_threshold() == before
 
 

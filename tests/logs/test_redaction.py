@@ -44,6 +44,7 @@ def test_recorded_claim_ids_keep_their_public_part():
         f'TransferKey = "1#{SECRET}"',
         f"CCB: received wrong connect id ({SECRET}) from target daemon",
         f"token eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIn0.{SECRET}",
+        f"slot1@eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIn0.{SECRET}",
     ],
 )
 def test_secret_shapes(text):
