@@ -49,6 +49,10 @@ class Packet:
         self.window = 0
         self.options = b""
 
+    @property
+    def has_dns_port(self) -> bool:
+        return self.source_port == DNS_PORT or self.destination_port == DNS_PORT
+
 
 def endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -13,7 +13,7 @@ from dissectors.cedar import datagrams
 from dissectors.cedar.commands import SHARED_PORT_CONNECT
 from dissectors.cedar.message import Message
 from dissectors.cedar.resync import HEADER, HEADER_WITH_MAC
-from dissectors.packet import DNS_PORT, FIN, RST, SECOND, SYN, Packet
+from dissectors.packet import FIN, RST, SECOND, SYN, Packet
 
 # Landmarks, besides the names of commands and of security outcomes.
 DIALLED: Final = "dialled"
@@ -162,7 +162,7 @@ class Index:
                 if time - track.spoke >= SECOND:
                     self._landmark(SPOKE, track, time, frame)
                 track.spoke = time
-        elif DNS_PORT not in (packet.source_port, packet.destination_port):
+        elif not packet.has_dns_port:
             fragment, last = NO_FRAGMENT, 1
             if datagrams.is_fragment(payload):
                 fragment, last = payload[9] << 8 | payload[10], payload[8]

@@ -62,7 +62,7 @@ class Grid:
         if not self.columns:
             self.start = self._first_start = time - time % self.interval
         self._column = (time - self._first_start) // self._first_interval
-        self._column_start = time - time % self._first_interval
+        self._column_start = self._time_of(self._column)
         self._column_end = self._column_start + self._first_interval
         column = (time - self.start) // self.interval
         if 0 <= column < MOST_COLUMNS:

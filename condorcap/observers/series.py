@@ -13,7 +13,6 @@ from condorcap.traffic.ledger.accounts import (
     ATTRIBUTED,
     INCOMPLETE,
     RECEIVED,
-    UNSENT,
     VANISHED,
     AdAccount,
     Sender,
@@ -22,8 +21,8 @@ from dissectors.packet import SECOND, Packet
 from dissectors.tcp.consumer import RETRANSMISSION
 
 # What is counted, beside the ledger's kinds.
-SEGMENTS: Final = UNSENT + 1
-RESENT: Final = UNSENT + 2
+SEGMENTS: Final = ATTRIBUTED + 1
+RESENT: Final = ATTRIBUTED + 2
 EVERY_SENDER: Final = "every sender"
 EVERY_AD: Final = "every ad"
 
@@ -59,7 +58,6 @@ class Series:
         self.grid = Grid(interval or SECOND)
         self.needless = 0  # retransmissions of data that the receiver had
         self._fixed = interval is not None
-        self.has_segments = False
         self._totals = [Row() for _ in range(RESENT + 1)]
         self._every_sender, self._every_ad = _Updates(0), _Updates(0)
         self._senders: dict[Hashable, _Updates] = {}
@@ -88,7 +86,6 @@ class Series:
         return self.grid.counts(self._totals[kind], edges)
 
     def add(self, kind: int, time: int, count: int) -> None:
-        self.has_segments = self.has_segments or kind == SEGMENTS
         self.grid.add(self._totals[kind], time, count)
 
     def updates(self, whose: Hashable, edges: range) -> tuple[list[int], list[int]]:

@@ -41,8 +41,7 @@ class Datagrams:
             start = FRAGMENT_HEADER
             self._spool.begin(places, self._fragment_header(payload))
         part = _Part(packet, start, places)
-        messages = self._pending.get(flow) or self._pending.setdefault(flow, {})
-        earlier = (messages.get(number) or messages.setdefault(number, {})).setdefault(index, part)
+        earlier = self._pending.setdefault(flow, {}).setdefault(number, {}).setdefault(index, part)
         if earlier is not part:
             earlier.places = earlier.places + places
 

@@ -100,7 +100,7 @@ class PacketScrubber:
             return False
         if layer.protocol not in (TCP, UDP):
             return self._add_icmp(record, layer, packet)
-        if layer.protocol == UDP and _is_lookup(packet):
+        if layer.protocol == UDP and packet.has_dns_port:
             return self._add_lookup(record, layer, packet)
         header = layer.transport_header()
         size = layer.captured - len(header)
@@ -170,7 +170,7 @@ class PacketScrubber:
         header = inner.transport_header()
         rest = content[len(header) :]
         payload = b""
-        if inner.protocol == UDP and _is_lookup(quoted):
+        if inner.protocol == UDP and quoted.has_dns_port:
             payload = scrub_dns(rest, self._renaming) or b""
         elif inner.protocol == UDP and looks_like_cedar(quoted):
             payload = self._datagrams.alone(rest)
@@ -227,10 +227,6 @@ class PacketScrubber:
             return True
         unread = flow.cedar is None or (self._capture.info.clipped > 0 and not flow.cedar.foreign)
         return unread and min(ports) >= _FIRST_UNPRIVILEGED_PORT
-
-
-def _is_lookup(packet: Packet) -> bool:
-    return packet.source_port == DNS_PORT or packet.destination_port == DNS_PORT
 
 
 def _is_cedar(datagram: bytes, size: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Final
 
 from condorcap.scrub.messages import scrub_payload
 from condorcap.scrub.spool import Place, Spool
-from condorcap.scrub.values import FILLER, Values, filler
+from condorcap.scrub.values import Values, filler
 from condorcap.traffic.flow import TcpFlow
 from dissectors.cedar.message import Message
 from dissectors.cedar.resync import HEADER, HEADER_WITH_MAC
@@ -189,12 +189,11 @@ def _framed(message: Message, payload: bytes) -> bytes | None:
     header_size, rest = divmod(message.wire_size - message.size, len(sizes))
     if header_size not in (HEADER, HEADER_WITH_MAC) or rest:  # 6.8 may end with an empty frame
         header_size, sizes = HEADER, [*sizes, 0]
-    payload = payload if len(payload) >= message.size else payload.ljust(message.size, FILLER)
     parts, at = [], 0
     for number, size in enumerate(sizes, 1):
-        header = (int(number == len(sizes)) << 32 | size).to_bytes(HEADER, "big")
-        parts.append(header if header_size == HEADER else header.ljust(header_size, FILLER))
-        parts.append(payload if size == len(payload) else payload[at : at + size])
+        header = (b"\1" if number == len(sizes) else b"\0") + size.to_bytes(4, "big")
+        body = payload[at : at + size]
+        parts += [header, filler(header_size - HEADER), body, filler(size - len(body))]
         at += size
     return b"".join(parts)
 

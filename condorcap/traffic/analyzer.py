@@ -22,7 +22,7 @@ from dissectors.cedar.context import Context
 from dissectors.cedar.message import Message
 from dissectors.network import dns, icmp
 from dissectors.network.order import LEAP
-from dissectors.packet import ACK, DNS_PORT, SECOND, SYN, TCP, UDP, Packet
+from dissectors.packet import ACK, SECOND, SYN, TCP, UDP, Packet
 
 _SWEEP_INTERVAL: Final = 30 * SECOND
 CLOCK_JUMP: Final = 86400 * SECOND
@@ -293,7 +293,7 @@ class Analyzer:
                 hook(flow, packet)
 
     def _dns(self, flow: UdpFlow, packet: Packet) -> None:
-        if packet.source_port == DNS_PORT or packet.destination_port == DNS_PORT:
+        if packet.has_dns_port:
             message = dns.parse(packet.payload) if self.hooks.dns else None
             if message is not None and self._wanted(flow, packet.time):
                 for hook in self.hooks.dns:

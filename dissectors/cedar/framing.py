@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Final
+from typing import Final
+
+from librt.strings import read_u32_be
 
 from dissectors import limits
 from dissectors.cedar.context import Context
@@ -17,9 +19,6 @@ from dissectors.cedar.resync import (
     plainly_unsigned,
 )
 from dissectors.cedar.values import small_integer
-
-if TYPE_CHECKING:
-    from mypy_extensions import i64
 
 # Under AES a message's frames grow by 16 bytes each, so this length marks its first.
 _FIRST_AES_FRAME: Final = 4107
@@ -323,8 +322,7 @@ class Framer:
 
 def _claimed(data: bytes, start: int) -> int:
     """The length in the frame header at `start`."""
-    high: i64 = data[start + 1] * 256 + data[start + 2]
-    return (high * 256 + data[start + 3]) * 256 + data[start + 4]
+    return int(read_u32_be(data, start + 1))
 
 
 def _starts_message(data: bytes, header_size: int) -> bool:

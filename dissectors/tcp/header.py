@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from librt.strings import read_u32_be
+
 SEQUENCE_SPACE: Final = 1 << 32
 SEQUENCE_MASK: Final = SEQUENCE_SPACE - 1
 _HALF_SPACE: Final = 1 << 31
@@ -62,4 +64,4 @@ def _find(options: bytes, kind: int, least_size: int) -> int:
 
 
 def _word(options: bytes, at: int) -> int:
-    return options[at] << 24 | options[at + 1] << 16 | options[at + 2] << 8 | options[at + 3]
+    return int(read_u32_be(options, at))

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from librt.strings import read_u32_be
+
 from condorcap.traffic.flow import TcpFlow, Watcher
 from dissectors.packet import ACK, MILLISECOND, PSH, RST, SYN, Packet
 from dissectors.tcp.header import distance, echoed_timestamp, timestamp
@@ -283,8 +285,7 @@ class Meter(Watcher):
 
 def _stamp(options: bytes, echoed: bool) -> int:
     if len(options) >= 12 and options[2] == 8 and options[0] == 1:  # as nearly everybody sends it
-        at = 8 if echoed else 4
-        return options[at] << 24 | options[at + 1] << 16 | options[at + 2] << 8 | options[at + 3]
+        return int(read_u32_be(options, 8 if echoed else 4))
     found = echoed_timestamp(options) if echoed else timestamp(options)
     return _NONE if found is None else found
 

@@ -35,7 +35,7 @@ _DOUBTS = (
 
 def draw(series: Series, ax: Axes | None = None) -> Axes:
     senders = series.analyzer.ledger.worst_senders()
-    tcp = series.has_segments
+    tcp = any(series.counts(SEGMENTS, series.edges(_MOST_COLUMNS)))
     if not senders and not tcp:
         raise NothingToPlotError(
             "nothing to plot: this traffic has no collector updates and no HTCondor data over TCP"
